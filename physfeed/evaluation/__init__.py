@@ -1,0 +1,1 @@
+"""Scoring a trained run beside its baselines."""

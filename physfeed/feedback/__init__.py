@@ -1,0 +1,1 @@
+"""What the equations say about a field: residual, correction, estimate and bound."""

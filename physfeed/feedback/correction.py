@@ -1,0 +1,86 @@
+"""The correction δ ≈ J⁻¹ r(u): one approximate Newton step towards the same-grid solution.
+
+It is the label-free training target, the pseudo-label's repair, the error estimate and the
+refinement. The idea is published; docs/methods.md gives the credits.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from physfeed.errors import PhysfeedError
+from physfeed.feedback.preconditioner import fitted_inverse
+from physfeed.feedback.residual import residual
+from physfeed.numerics.batches import norm
+from physfeed.numerics.grid import Fields, Grid
+from physfeed.numerics.krylov import Effort, Solved, minimal_residual
+from physfeed.problems.base import Problem
+
+Jacobian = Callable[[Fields], Fields]
+
+
+def _linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jacobian]:
+    """The residual, and its Jacobian as a function.
+
+    Jv is the derivative of wᵀJ with respect to w. That graph is built once and replayed for each
+    v, where forward mode would evaluate the equations again.
+    """
+    names = list(problem.outputs)
+    with torch.enable_grad():
+        unknowns = {name: fields[name].detach().requires_grad_() for name in names}
+        try:
+            values = residual(problem, {**fields, **unknowns}, grid)
+            weights = [torch.zeros_like(values[name], requires_grad=True) for name in names]
+            pulled = torch.autograd.grad(
+                list(values.values()), list(unknowns.values()), weights, create_graph=True
+            )
+        except RuntimeError as error:
+            raise PhysfeedError(
+                f"equations() cannot be differentiated; write it with torch operations: {error}"
+            ) from error
+
+    def jacobian(direction: Fields) -> Fields:
+        along = [direction[name] for name in names]
+        images = torch.autograd.grad(pulled, weights, along, retain_graph=True)
+        return dict(zip(names, images, strict=True))
+
+    return {name: value.detach() for name, value in values.items()}, jacobian
+
+
+def default_correction(
+    problem: Problem, fields: Fields, grid: Grid, effort: Effort
+) -> Solved[Fields]:
+    """Krylov iteration on the autodiff Jacobian. It needs nothing but `equations`."""
+    values, jacobian = _linearise(problem, fields, grid)
+    names, layout = list(problem.outputs), problem.layout
+    inverses = {name: fitted_inverse(jacobian, name, values, layout, grid) for name in names}
+    # Each field in units of its own size, or the largest alone would steer the iteration.
+    sizes = {name: norm(fields[name]).view(-1, *[1] * len(grid.axes)) for name in names}
+    sizes = {name: torch.where(size > 0, size, 1) for name, size in sizes.items()}
+
+    def pack(parts: Fields) -> Tensor:
+        return torch.stack([parts[name] for name in names], dim=1)
+
+    def unscale(packed: Tensor) -> Fields:
+        return {name: packed[:, i] * sizes[name] for i, name in enumerate(names)}
+
+    def precondition(packed: Tensor) -> Tensor:
+        return pack({n: inverses[n](packed[:, i]) / sizes[n] for i, n in enumerate(names)})
+
+    solved = minimal_residual(
+        lambda packed: pack(jacobian(unscale(packed))), pack(values), precondition, effort
+    )
+    return Solved(unscale(solved.value), solved.iterations, solved.converged)
+
+
+@torch.no_grad()
+def corrected(problem: Problem, fields: Fields, grid: Grid, effort: Effort) -> Solved[Fields]:
+    """u − δ(u), with the conditions imposed. Nothing is differentiated through it."""
+    start = {**fields, **problem.layout.impose(fields, grid)}
+    if type(problem).correction is Problem.correction:
+        delta = default_correction(problem, start, grid, effort)
+    else:
+        delta = problem.correction(start, residual(problem, start, grid), grid, effort)
+    outputs = {name: start[name] - delta.value[name] for name in problem.outputs}
+    return Solved(outputs, delta.iterations, delta.converged)

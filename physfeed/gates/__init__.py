@@ -1,0 +1,1 @@
+"""The checks that a dataset must pass before anything trains on it."""

@@ -1,0 +1,127 @@
+"""neuraloperator's FNO and TFNO, with a faster forward pass and a way back to the stock class."""
+
+import copy
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from physfeed.models.spectral import (
+    MatrixConv,
+    convolve,
+    from_neuralop,
+    to_points_first,
+    to_samples_first,
+)
+from physfeed.numerics.products import linear
+
+with warnings.catch_warnings():  # importing it changes the process's warning filters
+    from neuralop.models import FNO
+
+# On a CPU, samples go through in groups of about this many bytes a layer, to stay in cache.
+GROUP_BYTES = 2**22
+
+
+def _pointwise(layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    bias = layer.bias if bias is None else bias
+    return linear(x, layer.weight[:, :, 0].to(x.dtype), bias.to(x.dtype))
+
+
+def _mlp(mlp: Any, x: Tensor) -> Tensor:
+    first, second = mlp.fcs
+    return _pointwise(second, F.gelu(_pointwise(first, x)))
+
+
+def _mend_odd_sizes(conv: Any, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    """The stock convolution shifts its spectrum wrongly when an axis but the last is odd."""
+    if not any(size % 2 for size in output.shape[2:-1]):
+        return output
+    x, weight = to_points_first(arguments[0]), from_neuralop(conv.weight.to_tensor())
+    modes = [2 * weight.shape[1] - 2, *weight.shape[2:-2]]
+    if any(count > points for count, points in zip(modes, x.shape, strict=False)):
+        raise ValueError("on a grid of odd size, the stock FNO needs more points than modes")
+    return to_samples_first(convolve(x, weight, modes, torch.zeros_like(x))) + conv.bias
+
+
+class FastFNO(FNO):
+    """Takes (sample, channel, *axes), and computes in the dtype of its input."""
+
+    def __init__(
+        self,
+        n_modes: Sequence[int],
+        in_channels: int,
+        out_channels: int,
+        hidden_channels: int,
+        n_layers: int = 4,
+        use_channel_mlp: bool = True,
+        factorization: str | None = None,
+        rank: float = 1.0,
+    ) -> None:
+        arguments = {
+            "n_modes": tuple(n_modes),
+            "in_channels": in_channels,
+            "out_channels": out_channels,
+            "hidden_channels": hidden_channels,
+            "n_layers": n_layers,
+            "use_channel_mlp": use_channel_mlp,
+            "factorization": factorization,
+            "rank": rank,
+            "positional_embedding": None,  # its i/N is wrong between walls; callers add their own
+        }
+        super().__init__(conv_module=MatrixConv, **arguments)
+        self._arguments = arguments
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """Tensors only. The base class adds a function, which no safe format can hold."""
+        return nn.Module.state_dict(self, *args, **kwargs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        sample_bytes = math.prod(x.shape[2:]) * self.hidden_channels * x.element_size()
+        groups = math.ceil(len(x) * sample_bytes / GROUP_BYTES) if x.is_cpu else 1
+        return torch.cat([self._forward(group) for group in x.chunk(groups)])
+
+    def _forward(self, x: Tensor) -> Tensor:
+        blocks = self.fno_blocks
+        x = _mlp(self.lifting, to_points_first(x))
+        for index, conv in enumerate(blocks.convs):
+            activate = F.gelu if index < self.n_layers - 1 else nn.Identity()
+            y = activate(conv.add_to(_pointwise(blocks.fno_skips[index].conv, x, conv.bias), x))
+            if blocks.use_channel_mlp:
+                gate = blocks.channel_mlp_skips[index].weight.flatten().to(x.dtype)
+                y = torch.addcmul(_mlp(blocks.channel_mlp[index], y), x, gate)
+            # Without the MLP, neuraloperator applies the activation twice in a row.
+            x = activate(y)
+        return to_samples_first(_mlp(self.projection, x))
+
+    def channel_maps(self) -> dict[Tensor, tuple[int, int]]:
+        """The weights that are stacks of channel-to-channel matrices, with each matrix's shape."""
+        pointwise = [m.weight for m in self.modules() if isinstance(m, nn.Conv1d)]
+        spectral = [c.weight for c in self.fno_blocks.convs if isinstance(c.weight, nn.Parameter)]
+        return {
+            **{weight: (weight.shape[0], weight.shape[1]) for weight in pointwise},
+            **{weight: (weight.shape[-2], weight.shape[-1]) for weight in spectral},
+        }
+
+    def limit_modes(self, modes: Sequence[int]) -> None:
+        for conv in self.fno_blocks.convs:
+            conv.limit_modes(modes)
+
+    @torch.no_grad()
+    def to_neuralop(self) -> FNO:
+        """A stock `neuralop.models.FNO` with a copy of these weights."""
+        with torch.random.fork_rng(devices=[]):
+            stock = FNO(**self._arguments)
+        shared = {k: v for k, v in self.state_dict().items() if ".convs." not in k}
+        nn.Module.load_state_dict(stock, shared, strict=False)
+        for theirs, ours in zip(stock.fno_blocks.convs, self.fno_blocks.convs, strict=True):
+            if isinstance(ours.weight, nn.Parameter):
+                from_neuralop(theirs.weight.to_tensor()).copy_(ours.weight)
+            else:
+                theirs.weight = copy.deepcopy(ours.weight)
+            theirs.bias.copy_(ours.bias.view_as(theirs.bias))
+            theirs.register_forward_hook(_mend_odd_sizes)
+        return stock.to(self.projection.fcs[0].weight.device)

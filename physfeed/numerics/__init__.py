@@ -1,0 +1,1 @@
+"""Grids, derivatives, random fields and linear solvers. Nothing here names a PDE."""

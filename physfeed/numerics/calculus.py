@@ -1,0 +1,116 @@
+"""Derivatives on a grid: spectral on periodic axes, second order between walls, sixth in time."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from physfeed.numerics.grid import Axis, Grid
+from physfeed.numerics.products import along
+
+TIME_ORDER = 6
+
+
+def wavenumbers(axis: Axis) -> Tensor:
+    """Angular wavenumbers of a real FFT along a periodic axis."""
+    return torch.arange(axis.points // 2 + 1, dtype=torch.float64) * (2 * math.pi / axis.length)
+
+
+@lru_cache(maxsize=64)
+def _stencils(points: int, width: int, behind: int, order: int) -> tuple[Tensor, Tensor]:
+    """Columns and weights of a difference formula at each point, shifted inwards at the ends."""
+    width = min(width, points)
+    rows = np.arange(points)[:, None]
+    columns = np.clip(rows - behind, 0, points - width) + np.arange(width)
+    powers = (columns - rows)[:, None, :].astype(float) ** np.arange(width)[:, None]
+    wanted = math.factorial(order) * (np.arange(width) == order)
+    return torch.from_numpy(columns), torch.from_numpy(np.linalg.solve(powers, wanted))
+
+
+def _difference(u: Tensor, dim: int, axis: Axis, order: int) -> Tensor:
+    # In time the stencil leans backwards (generalised BDF). A centred one cannot see a sawtooth,
+    # and its equations have spurious solutions.
+    width = TIME_ORDER + order if axis.kind == "time" else 3 + 2 * ((order - 1) // 2)
+    behind = width // 2 + (axis.kind == "time")
+    columns, weights = _stencils(axis.points, width, behind, order)
+    weights = weights / axis.spacing**order
+    if axis.points <= 256:  # a dense product is quicker here, but grows as points²
+        matrix = weights.new_zeros(axis.points, axis.points).scatter_(1, columns, weights)
+        return along(matrix.to(u), u, dim)
+    lines = u.movedim(dim, 0)
+    shape = (-1,) + (1,) * (u.ndim - 1)
+    taps = zip(columns.T.to(u.device), weights.T.to(u), strict=True)
+    terms = [lines[column] * weight.view(shape) for column, weight in taps]
+    return sum(terms[1:], terms[0]).movedim(0, dim)
+
+
+class Diffusion:
+    """u -> ∇·(a∇u) across walled axes, in flux form, with no flux through the walls.
+
+    A face takes the geometric mean of its two nodes. For a coefficient with jumps that is closer
+    to a fine solve than the arithmetic or the harmonic mean.
+    """
+
+    def __init__(self, grid: Grid, coefficient: Tensor | None = None) -> None:
+        root = None if coefficient is None else coefficient.sqrt()
+        self._faces: list[tuple[int, Tensor | float]] = []
+        for axis in grid.axes:
+            if axis.kind != "walled":
+                continue
+            dim = grid.dim(axis.name)
+            face: Tensor | float = axis.spacing**-2
+            if root is not None and root.shape[dim] == 1:
+                face = root * root * face
+            elif root is not None:
+                count = axis.intervals
+                face = root.narrow(dim, 0, count) * root.narrow(dim, 1, count) * face
+            self._faces.append((dim, face))
+
+    def __call__(self, u: Tensor) -> Tensor:
+        result = torch.zeros_like(u)
+        for dim, face in self._faces:
+            flux = torch.diff(u, dim=dim).mul_(face)
+            count = flux.shape[dim]
+            result.narrow(dim, 0, count).add_(flux)
+            result.narrow(dim, 1, count).sub_(flux)
+            # A node on a wall owns half a cell, so its one face counts twice.
+            result.select(dim, 0).add_(flux.select(dim, 0))
+            result.select(dim, -1).sub_(flux.select(dim, -1))
+        return result
+
+
+class Calculus:
+    """What a problem's equations are handed. Each result has the dtype and device of `like`."""
+
+    def __init__(self, grid: Grid, like: Tensor) -> None:
+        self._grid, self._like = grid, like
+        self._periodic = [axis.name for axis in grid.axes if axis.kind == "periodic"]
+        self._walled = any(axis.kind == "walled" for axis in grid.axes)
+
+    def coordinate(self, name: str) -> Tensor:
+        return self._grid.coordinate(name).to(self._like)
+
+    def derivative(self, u: Tensor, name: str, order: int = 1) -> Tensor:
+        axis, dim = self._grid[name], self._grid.dim(name)
+        if u.shape[dim] == 1:
+            return torch.zeros_like(u)
+        if axis.kind != "periodic":
+            return _difference(u, dim, axis, order)
+        spectrum = torch.fft.rfft(u, dim=dim)
+        symbol = self._grid.along(name, 1j**order * wavenumbers(axis) ** order)
+        return torch.fft.irfft(spectrum * symbol.to(spectrum), n=axis.points, dim=dim)
+
+    def laplacian(self, u: Tensor) -> Tensor:
+        parts = [self.derivative(u, name, 2) for name in self._periodic]
+        if self._walled:
+            parts.append(Diffusion(self._grid)(u))
+        return sum(parts[1:], parts[0])
+
+    def diffusion(self, coefficient: Tensor, u: Tensor) -> Tensor:
+        """∇·(a∇u), for a positive coefficient a."""
+        parts = [self.derivative(coefficient * self.derivative(u, n), n) for n in self._periodic]
+        if self._walled:
+            parts.append(Diffusion(self._grid, coefficient)(u))
+        return sum(parts[1:], parts[0])

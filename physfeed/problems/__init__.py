@@ -1,0 +1,23 @@
+"""One PDE a file, and what such a file needs to import."""
+
+from physfeed.numerics.calculus import Calculus
+from physfeed.numerics.grid import Fields, Grid, Span
+from physfeed.problems.base import Invariant, Problem, Terms
+from physfeed.problems.layout import Conditions, NoFlux, Quantity, Value
+from physfeed.settings import Number, Positive
+
+__all__ = [
+    "Calculus",
+    "Conditions",
+    "Fields",
+    "Grid",
+    "Invariant",
+    "NoFlux",
+    "Number",
+    "Positive",
+    "Problem",
+    "Quantity",
+    "Span",
+    "Terms",
+    "Value",
+]

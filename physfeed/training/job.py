@@ -1,0 +1,33 @@
+"""Training one run and storing the result."""
+
+from pathlib import Path
+
+from physfeed.data.store import Store
+from physfeed.files import remove, written_aside
+from physfeed.models.saved import save_model
+from physfeed.progress import Progress
+from physfeed.settings import Settings, Whole
+from physfeed.training.config import Training
+from physfeed.training.run import Run
+
+
+class Job(Settings):
+    training: Training
+    seed: Whole
+    target: Path
+    staged: list[Path]
+
+    def run(self, output: Path, progress: Progress) -> None:
+        work = output.with_name(f"{output.name}.work")
+        run = Run(self.training, self.seed, self.target, self.staged, work)
+        run.train(progress)
+        about = {
+            "dataset": Store(self.target).spec.model_dump(mode="json"),
+            "training": self.training.model_dump(mode="json"),
+            "seed": self.seed,
+            "labels": run.labels.total,
+            "ledger": run.ledger.model_dump(),
+        }
+        with written_aside(output) as scratch:
+            save_model(scratch, run.model, about)
+        remove(work)
