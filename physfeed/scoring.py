@@ -87,7 +87,9 @@ class Scorer:
             **{name: mean[name] for name in ("brmse", "brmse_inner")},
             **bands,
         }
-        return {n: float(values.mean()) if values.size else math.nan for n, values in by_frame.items()}
+        return {
+            n: float(values.mean()) if values.size else math.nan for n, values in by_frame.items()
+        }
 
 
 def _matched(prediction: xr.DataArray, target: xr.DataArray) -> None:

@@ -76,7 +76,9 @@ class StoreWriter:
         values = {**fields, **{f"audit/{name}": m.violation for name, m in audit.items()}}
         for name, field in values.items():
             array = self._arrays[name]
-            array[samples.start : samples.stop] = field.float().numpy().reshape(-1, *array.shape[1:])
+            array[samples.start : samples.stop] = (
+                field.float().numpy().reshape(-1, *array.shape[1:])
+            )
 
     def describe(self) -> None:
         """Add the coordinates and the index of arrays. One shard does this for all."""

@@ -20,7 +20,10 @@ class ModelSettings(Settings):
     width: Count = Field(32, ge=2, le=1024, description="Channels in each layer.")
     layers: Count = Field(4, le=64, description="Fourier layers.")
     rank: Positive = Field(0.25, le=1, description="For `tfno`, the share of weights to keep.")
-    channel_mlp: bool = Field(False, description="Add neuraloperator's MLP after each layer.")
+    channel_mlp: bool = Field(True, description="Keep the MLP that follows each layer.")
+    gradient_head: bool = Field(
+        True, description="Also predict each output's gradient, and integrate it. It resolves kinks."
+    )
     walls: Literal["hard", "soft"] = Field(
         "hard", description="`hard` builds walls and start into the output; `soft` learns them."
     )

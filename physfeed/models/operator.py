@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from physfeed.models.config import ModelSettings, mode_counts
 from physfeed.models.fno import FastFNO
+from physfeed.models.gradient_head import integrated
 from physfeed.numerics.batches import sample_count
 from physfeed.numerics.grid import Axis, Fields, Grid
 from physfeed.problems.layout import Layout, on_side
@@ -32,7 +33,7 @@ class Operator(nn.Module):
             # A mode that the grid cannot hold would never be trained, and would act on finer ones.
             [min(n, self._period(axis)) for n, axis in zip(modes, grid.axes, strict=True)],
             len(layout.inputs) + positions,
-            len(layout.outputs),
+            len(layout.outputs) * (1 + len(grid.space) * settings.gradient_head),
             settings.width,
             settings.layers,
             settings.channel_mlp,
@@ -56,7 +57,9 @@ class Operator(nn.Module):
         held = self.layout.held_sides(output) if self.settings.walls == "hard" else []
         for side in held:
             s = grid.along(side[:-1], grid[side[:-1]].fractions)
-            envelope *= s if side == "t-" else torch.sin(math.pi / 2 * (s if side[-1] == "-" else 1 - s))
+            envelope *= (
+                s if side == "t-" else torch.sin(math.pi / 2 * (s if side[-1] == "-" else 1 - s))
+            )
             on_side(envelope, grid, side).zero_()
         return envelope.to(self.scaling)
 
@@ -76,12 +79,16 @@ class Operator(nn.Module):
             offset = (values * shape).mean() / shape.square().mean()
             scale = ((values - offset * shape).square().mean() / shape.square().mean()).sqrt()
             varies = scale > 1e-6 * offset.abs()
-            self.scaling[row] = torch.stack([offset, scale if varies else offset.abs() + (offset == 0)])
+            self.scaling[row] = torch.stack(
+                [offset, scale if varies else offset.abs() + (offset == 0)]
+            )
 
     def encode(self, inputs: Fields, grid: Grid) -> Tensor:
         """Scaled inputs and true positions, padded, as (sample, channel, *axes)."""
         periods = [self._period(axis) for axis in grid.axes]
-        padding = [n for period, size in zip(periods, grid.shape, strict=True) for n in (period - size, 0)]
+        padding = [
+            n for period, size in zip(periods, grid.shape, strict=True) for n in (period - size, 0)
+        ]
         channels = []
         for name in self.layout.inputs:
             offset, scale = self.scaling[self._rows[name]]
@@ -96,11 +103,16 @@ class Operator(nn.Module):
         return torch.stack([c.expand(sample_count(inputs), *periods) for c in channels], dim=1)
 
     def decode(self, raw: Tensor, inputs: Fields, grid: Grid) -> Fields:
-        raw = raw[(..., *(slice(size) for size in grid.shape))].to(self.scaling)
+        raw = raw.to(self.scaling)
+        if self.settings.gradient_head:
+            raw = integrated(raw, grid)
+        raw = raw[(..., *(slice(size) for size in grid.shape))]
         base, outputs = self._base(inputs, grid), {}
         for channel, name in enumerate(self.layout.outputs):
             offset, scale = self.scaling[self._rows[name]]
-            outputs[name] = base[name] + self._envelope(name, grid) * (offset + scale * raw[:, channel])
+            outputs[name] = base[name] + self._envelope(name, grid) * (
+                offset + scale * raw[:, channel]
+            )
         return outputs
 
     def forward(self, inputs: Fields, grid: Grid, dtype: torch.dtype = torch.float32) -> Fields:

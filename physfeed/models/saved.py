@@ -39,7 +39,9 @@ def load_model(folder: Path) -> tuple[Operator, dict[str, Any]]:
         )
     layout = Layout.model_validate(description["layout"])
     with torch.random.fork_rng(devices=[]):
-        model = Operator(layout, layout.grid(description["grid"]), ModelSettings(**description["model"]))
+        model = Operator(
+            layout, layout.grid(description["grid"]), ModelSettings(**description["model"])
+        )
     try:
         model.load_state_dict(load_file(folder / WEIGHTS))
     except (SafetensorError, FileNotFoundError) as error:

@@ -97,7 +97,8 @@ class MatrixConv(nn.Module):
     ) -> None:
         super().__init__()
         self.max_modes = self.modes = tuple(n_modes)
-        deviation = math.sqrt(2 / (in_channels + out_channels))
+        # A tenth of neuraloperator's start. A strong random filter takes many steps to unlearn.
+        deviation = 0.1 * math.sqrt(2 / (in_channels + out_channels))
         shape = (in_channels, out_channels, *n_modes[:-1], n_modes[-1] // 2 + 1)
         self.weight: Any
         if factorization is None:

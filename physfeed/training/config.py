@@ -68,7 +68,7 @@ class Training(Settings):
     model: ModelSettings = Field(ModelSettings(), description="The network.")
     steps: Count = Field(1000, le=10**9, description="Optimiser steps, over all stages.")
     batch: Count = Field(16, le=2**16, description="Samples in a step.")
-    lr: Positive = Field(5e-3, description="The peak rate. It warms up, then falls linearly to 0.")
+    lr: Positive = Field(1e-2, description="The peak rate. It warms up, then falls linearly to 0.")
     optimizer: Literal["soap", "adam"] = Field(
         "soap", description="`soap` is Adam in the eigenbasis of each layer's gradients."
     )

@@ -54,7 +54,11 @@ class Loop:
         self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
 
     def _tensors(self) -> dict[str, Tensor]:
-        groups = {"model": self.model.state_dict(), "best": self._best, "soap": self.optimizer.state}
+        groups = {
+            "model": self.model.state_dict(),
+            "best": self._best,
+            "soap": self.optimizer.state,
+        }
         return {f"{group}.{k}": v for group, state in groups.items() for k, v in state.items()}
 
     def _save(self, path: Path) -> None:

@@ -91,7 +91,10 @@ def _plain_residual(problem: Problem, inputs: Fields, prediction: Fields, grid: 
     sizes = {name: norm(field) for name, field in start.items()}
     overall = torch.stack(list(sizes.values())).amax(dim=0)  # for an equation with no source
     return _mean(
-        [ratio(norm(now[name]), torch.where(size > 0, size, overall)) for name, size in sizes.items()]
+        [
+            ratio(norm(now[name]), torch.where(size > 0, size, overall))
+            for name, size in sizes.items()
+        ]
     )
 
 

@@ -9,8 +9,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-MOMENTUM, SECOND_MOMENT, COVARIANCE = 0.9, 0.99, 0.9
-COVARIANCE_EVERY, BASIS_EVERY = 4, 20
+MOMENTUM, SECOND_MOMENT, COVARIANCE = 0.9, 0.95, 0.95
+COVARIANCE_EVERY, BASIS_EVERY = 2, 6
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def _eigenbasis(covariance: Tensor) -> Tensor:
@@ -25,7 +29,7 @@ class Soap:
     ) -> None:
         self._parameters = list(parameters)
         self._shapes = [matrices.get(parameter) for parameter in self._parameters]
-        like, sizes = self._parameters[0], [p.numel() for p in self._parameters]
+        like, sizes = _real(self._parameters[0]), [_real(p).numel() for p in self._parameters]
         # One flat buffer for each moment, so Adam's arithmetic is a handful of calls.
         self.state = {name: like.new_zeros(sum(sizes)) for name in ("mean", "square")}
         self._work = like.new_zeros(sum(sizes))
@@ -60,7 +64,7 @@ class Soap:
             gradient, parameter.grad = parameter.grad, None
             assert gradient is not None
             if shape is None:
-                piece.view_as(gradient).copy_(gradient)
+                piece.copy_(_real(gradient).flatten())
                 continue
             gradient = gradient.reshape(-1, *shape)
             if step % COVARIANCE_EVERY == 0:
@@ -78,7 +82,7 @@ class Soap:
             if shape is not None:
                 left, right = self._bases(index)
                 piece = _rotated(piece.view(-1, *shape), left, right.T)
-            parameter.sub_(piece.view_as(parameter), alpha=rate)
+            _real(parameter).sub_(piece.view_as(_real(parameter)), alpha=rate)
 
 
 def _rotated(stack: Tensor, left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:

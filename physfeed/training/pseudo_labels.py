@@ -36,14 +36,18 @@ def label_pool(
         writer = StoreWriter(scratch, spec)
         for piece in pieces(range(offered), chunk_samples(grid)):
             names = [(seed, STREAMS["pool"], len(ledger.rounds), index) for index in piece]
-            inputs = convert(convert(draw(spec.pde, grid, names), torch.float32), model.scaling.device)
+            inputs = convert(
+                convert(draw(spec.pde, grid, names), torch.float32), model.scaling.device
+            )
             prediction = model(inputs, grid)
             repaired = corrected(spec.pde, inputs | prediction, grid, effort)
             ledger.correction_iterations += repaired.iterations * len(piece)
             keep = distance(model.layout, prediction, repaired.value) <= settings.accept
             kept = select(inputs | (repaired.value if settings.correct else prediction), keep)
             if count := int(keep.sum()):
-                writer.write(range(accepted, accepted + count), convert(kept, torch.device("cpu")), {})
+                writer.write(
+                    range(accepted, accepted + count), convert(kept, torch.device("cpu")), {}
+                )
                 accepted += count
         writer.describe()
     return Round(offered=offered, accepted=accepted)

@@ -77,7 +77,14 @@ class Run:
             if len(self.ledger.rounds) < index:
                 settings = training.pseudo_labels or PseudoLabels()
                 done = label_pool(
-                    self.model, store.spec, grid, settings, physics.effort, self._seed, self.ledger, pool
+                    self.model,
+                    store.spec,
+                    grid,
+                    settings,
+                    physics.effort,
+                    self._seed,
+                    self.ledger,
+                    pool,
                 )
                 self.ledger.rounds.append(done)
             if accepted := self.ledger.rounds[-1].accepted:
@@ -106,7 +113,9 @@ class Run:
             parts.append(Part(source, grid, "data", physics=physics is not None and not apart))
         if physics and apart:
             parts.append(self._unlabelled_part(index, physics_grid(training, grid), physics, batch))
-        return OperatorObjective(store.spec.pde, parts, physics or Physics(), self.ledger, self._seed)
+        return OperatorObjective(
+            store.spec.pde, parts, physics or Physics(), self.ledger, self._seed
+        )
 
     def train(self, progress: Progress) -> None:
         started, training, target = time.perf_counter(), self._training, self._target
@@ -115,10 +124,17 @@ class Run:
         self._calibrate()
         self.ledger.seconds = time.perf_counter() - started
         validation = Validation(
-            self.model, target, target.spec.pde, self.labels.val, self.ledger, training.precision == "auto"
+            self.model,
+            target,
+            target.spec.pde,
+            self.labels.val,
+            self.ledger,
+            training.precision == "auto",
         )
         checkpoint = self._work / "checkpoint.safetensors"
-        loop = Loop(self.model, optimizer, training.lr, validation, self.ledger, progress, checkpoint)
+        loop = Loop(
+            self.model, optimizer, training.lr, validation, self.ledger, progress, checkpoint
+        )
         loop.resume()
         ends = stage_ends(self._stages, training.steps)
         loop.run([Phase(end, partial(self._enter, index)) for index, end in enumerate(ends)])

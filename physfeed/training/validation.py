@@ -22,16 +22,20 @@ BLOCK_POINTS = 2**19
 ROUNDING_SHARE = 0.25
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def starts_in_bfloat16(training: Training, device: torch.device) -> bool:
     if training.precision != "auto":
         return training.precision == "bfloat16"
     physics = training.active_physics
     if physics and physics.weight and physics.residual == "plain":
         return False  # derivatives would magnify the rounding
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return has_fast_bfloat16(device)
 
 
 @dataclass(frozen=True)

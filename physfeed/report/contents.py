@@ -1,0 +1,47 @@
+"""What a report is made from."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from physfeed.data.spec import DatasetSpec
+from physfeed.evaluation.job import SCORES
+from physfeed.files import read_json
+from physfeed.settings import Settings
+from physfeed.training.config import Training
+
+
+class DatasetEntry(Settings):
+    name: str
+    spec: DatasetSpec
+    gate: Path
+
+    @cached_property
+    def verdicts(self) -> list[dict[str, Any]]:
+        return read_json(self.gate)
+
+    @property
+    def label_error(self) -> float:
+        return next(v["value"] for v in self.verdicts if v["check"] == "label_error")
+
+
+class RunEntry(Settings):
+    experiment: str
+    sweep: dict[str, Any]
+    seed: int
+    training: Training
+    tests: list[str]
+    """The run's own dataset, then those of its other test grids."""
+    scores: Path
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        return read_json(self.scores / SCORES)
+
+    @property
+    def variant(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.sweep.items())
+
+    @property
+    def title(self) -> str:
+        return f"{self.experiment} ({self.variant})" if self.sweep else self.experiment

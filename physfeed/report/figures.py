@@ -1,0 +1,87 @@
+"""Learning curves, and pictures of truth, prediction and error."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from physfeed.data.spec import DatasetSpec
+from physfeed.evaluation.job import PICTURES
+from physfeed.numerics.grid import Axis
+from physfeed.report.contents import RunEntry
+
+LINE_STYLES = ("-", "--", ":", "-.")
+
+
+def _figure(width: float, height: float) -> Any:
+    # Imported late: every call of Snakemake loads this module, and few of them draw.
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _embedded(figure: Any) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def learning_curves(runs: Sequence[RunEntry]) -> str:
+    titles = list(dict.fromkeys(run.title for run in runs))
+    figure = _figure(10, 3.4 + 0.11 * len(titles))
+    loss, validation = figure.subplots(1, 2)
+    lines = {}
+    for run in runs:
+        history, index = run.results["ledger"]["history"], titles.index(run.title)
+        steps = [check["step"] for check in history]
+        style = {
+            "color": f"C{index % 10}",
+            "linestyle": LINE_STYLES[index // 10 % 4],
+            "linewidth": 1.2,
+        }
+        loss.plot(steps, [check["loss"] for check in history], **style)
+        (lines[run.title],) = validation.plot(steps, [c["validation"] for c in history], **style)
+    for axes, title in ((loss, "Training loss"), (validation, "Validation error (relative L2)")):
+        axes.set(title=title, xlabel="step", yscale="log")
+        axes.grid(alpha=0.3, which="both")
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=2, frameon=False)
+    return _embedded(figure)
+
+
+def _image(axes: Any, values: np.ndarray, shown: Sequence[Axis], **style: Any) -> None:
+    across, up = shown
+    extent = (0, across.length, 0, up.length)
+    aspect = "auto" if across.kind == "time" else "equal"
+    image = axes.imshow(values.T, origin="lower", extent=extent, aspect=aspect, **style)
+    axes.set(xlabel=across.name, ylabel=up.name)
+    axes.locator_params(nbins=3)
+    axes.figure.colorbar(image, ax=axes)
+
+
+def comparison(run: RunEntry, spec: DatasetSpec, field: str) -> str:
+    """The median and the worst test sample. Past two axes: the last frame, then the middle slice."""
+    figure = _figure(10, 5.4)
+    with np.load(run.scores / PICTURES) as pictures:
+        for rank, row in zip(("median", "worst"), figure.subplots(2, 3), strict=True):
+            pair, shown = pictures[f"{rank}:{field}"], list(spec.stored_grid.axes)
+            while len(shown) > 2:
+                cut = shown.pop(0)
+                pair = pair[:, -1 if cut.kind == "time" else cut.points // 2]
+            truth, prediction = pair
+            panels = {
+                f"Truth, {rank} sample": truth,
+                "Prediction": prediction,
+                "Error": prediction - truth,
+            }
+            for axes, (title, values) in zip(row, panels.items(), strict=True):
+                axes.set_title(title, fontsize=10)
+                if len(shown) == 1:
+                    axes.plot(shown[0].coordinates, values)
+                elif title == "Error":
+                    reach = float(np.nan_to_num(np.abs(values)).max()) or 1.0
+                    _image(axes, values, shown, cmap="RdBu_r", vmin=-reach, vmax=reach)
+                else:
+                    _image(axes, values, shown, vmin=truth.min(), vmax=truth.max())
+    return _embedded(figure)

@@ -1,0 +1,65 @@
+"""metrics.csv, gates.csv, and the summaries over seeds that the page shows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from physfeed.report.contents import DatasetEntry, RunEntry
+
+SCORES = [
+    *("rel_l2", "rmse", "nrmse", "max_error", "crmse", "brmse", "brmse_inner"),
+    *("frmse_low", "frmse_mid", "frmse_high", "residual"),
+]
+COLUMNS = [
+    *("experiment", "dataset", "method", "seed", "labels", "grid", "field"),
+    *SCORES,
+    *("label_error", "train_seconds", "mean_baseline", "correction_alone", "estimate_within_20"),
+    *("correction_iterations", "steps", "chosen_step", "diverged", "variant"),
+]
+
+
+def gates_table(datasets: Sequence[DatasetEntry]) -> pd.DataFrame:
+    rows = [{"dataset": entry.name, **verdict} for entry in datasets for verdict in entry.verdicts]
+    columns = ["dataset", "check", "value", "limit", "passed", "worst_sample"]
+    return pd.DataFrame(rows, columns=columns).astype({"worst_sample": "Int64"})
+
+
+def metrics_table(runs: Sequence[RunEntry], datasets: Sequence[DatasetEntry]) -> pd.DataFrame:
+    label_errors = {entry.name: entry.label_error for entry in datasets}
+    rows: list[dict[str, Any]] = []
+    for run in runs:
+        ledger = run.results["ledger"]
+        shared = {
+            **run.sweep,
+            "experiment": run.experiment,
+            "variant": run.variant,
+            "dataset": run.tests[0],
+            "method": run.training.method,
+            "seed": run.seed,
+            "labels": run.results["labels"],
+            "train_seconds": ledger["seconds"],
+            "steps": run.training.steps,
+            **{name: ledger[name] for name in ("correction_iterations", "chosen_step", "diverged")},
+        }
+        for test, scored in zip(run.tests, run.results["rows"], strict=True):
+            rows += [{**shared, **row, "label_error": label_errors[test]} for row in scored]
+    swept = sorted({name for run in runs for name in run.sweep} - set(COLUMNS))
+    return pd.DataFrame(rows, columns=COLUMNS + swept)
+
+
+def over_seeds(metrics: pd.DataFrame) -> list[dict[str, Any]]:
+    """A row for each variant, grid and field, with every figure as (mean, standard deviation)."""
+    keys = ["dataset", "experiment", "variant", "method", "labels", "grid", "field"]
+    figures = [*SCORES, "label_error", "train_seconds", "mean_baseline", "correction_alone"]
+    figures += ["estimate_within_20", "correction_iterations"]
+    rows = []
+    for values, group in metrics.groupby(keys, sort=False):
+        row: dict[str, Any] = dict(zip(keys, values, strict=True))
+        row |= {n: (group[n].mean(skipna=False), group[n].std(skipna=False)) for n in figures}
+        row |= {"seeds": len(group), "diverged": int(group["diverged"].sum())}
+        row["title"] = row["experiment"] + (f" ({row['variant']})" if row["variant"] else "")
+        # Such a figure says more about the solver than about the model.
+        row["near_label_error"] = row["rel_l2"][0] < 2 * row["label_error"][0]
+        rows.append(row)
+    return rows

@@ -1,0 +1,60 @@
+"""From a study's dataset to full specifications: its own, and those derived from it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from physfeed.data.spec import DatasetSpec, Splits
+from physfeed.errors import PhysfeedError
+from physfeed.problems.lookup import find_problem, problem_class, source_file
+from physfeed.study.config import Dataset, at
+
+
+def resolve(name: str, settings: Dataset) -> DatasetSpec:
+    with at("datasets", name, "problem"):
+        problem_class(settings.problem)
+    with at("datasets", name, "parameters"):
+        problem = find_problem(settings.problem, settings.parameters)
+    with at("datasets", name, "grid"):
+        grid = problem.layout.grid({**problem.default_grid, **settings.grid})
+    with at("datasets", name, "solve_grid"):
+        solve_grid = grid.with_points(settings.solve_grid)
+    return DatasetSpec(
+        problem=settings.problem,
+        parameters=problem.model_dump(mode="json"),
+        grid=grid.points,
+        solve_grid=solve_grid.points,
+        samples=settings.samples,
+        seed=settings.seed,
+    )
+
+
+def test_sets(spec: DatasetSpec, settings: Dataset) -> list[DatasetSpec]:
+    """The test split on each other grid, solved on `solve_grid` wherever that holds the grid."""
+    grids = dict.fromkeys(spec.stored_grid.with_points(points) for points in settings.test_grids)
+    grids.pop(spec.stored_grid, None)
+    solver, tests = spec.stored_grid.with_points(spec.solve_grid), []
+    for grid in grids:
+        solve_grid = {
+            axis.name: (
+                axis if solver[axis.name].intervals % axis.intervals else solver[axis.name]
+            ).points
+            for axis in grid.axes
+        }
+        samples = Splits(train=0, val=0, test=spec.samples.test)
+        tests.append(spec.changed(grid=grid.points, solve_grid=solve_grid, samples=samples))
+    return tests
+
+
+def with_parameters(spec: DatasetSpec, parameters: Mapping[str, Any]) -> DatasetSpec:
+    problem = find_problem(spec.problem, {**spec.parameters, **parameters})
+    return spec.changed(parameters=problem.model_dump(mode="json"))
+
+
+def problem_files(spec: DatasetSpec) -> list[Path]:
+    source = source_file(spec.problem).resolve()
+    files = [source, *(source.parent / name for name in spec.pde.depends_on)]
+    for file in files:
+        if not file.is_file():
+            raise PhysfeedError(f"the problem depends on '{file}', which is not a file")
+    return files

@@ -1,0 +1,104 @@
+"""One job of a study, and where its files go. `python -m physfeed.study.tasks FILE` runs one."""
+
+import sys
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+from physfeed.errors import PhysfeedError
+from physfeed.files import read_json, write_json
+from physfeed.progress import Progress
+from physfeed.settings import Settings
+from physfeed.study.keys import fingerprint
+
+RESULTS, REPORTS = Path("results"), Path("reports")
+# No study's name starts with an underscore.
+STORE, LOGS = RESULTS / "_store", RESULTS / "_logs"
+
+
+@dataclass(frozen=True)
+class Stage:
+    output: str
+    marker: str = ""
+    """The file within a folder of output that Snakemake watches."""
+
+    @property
+    def watched(self) -> str:
+        return str(Path(self.output, self.marker))
+
+
+STAGES = {
+    "generate": Stage(f"{STORE}/shards/{{key}}"),
+    "merge": Stage(f"{STORE}/datasets/{{key}}.zarr", "zarr.json"),
+    "gate": Stage(f"{STORE}/gates/{{key}}.json"),
+    "fit": Stage(f"{STORE}/runs/{{key}}", "model.json"),
+    "score": Stage(f"{STORE}/scores/{{key}}", "scores.json"),
+    "link": Stage(f"{STORE}/links/{{key}}"),
+    "page": Stage(f"{REPORTS}/{{study}}/.key-{{key}}"),
+}
+
+
+@dataclass
+class Task:
+    stage: str
+    key: str
+    label: str
+    study: str
+    job: Settings
+    """Its class is named `Job`, and has `run(output, progress)`."""
+    code: tuple[Path, ...]
+    needs: list["Task"] = field(default_factory=list)
+    threads: int = 1
+
+    @property
+    def output(self) -> Path:
+        return Path(STAGES[self.stage].output.format(key=self.key, study=self.study))
+
+    @property
+    def watched(self) -> str:
+        return str(self.output / STAGES[self.stage].marker)
+
+    @property
+    def done(self) -> bool:
+        return Path(self.watched).exists()
+
+    @property
+    def file(self) -> Path:
+        return LOGS / self.stage / f"{self.key}.json"
+
+    @property
+    def failure(self) -> Path:
+        return self.file.with_suffix(".failed")
+
+    def write(self) -> None:
+        self.failure.unlink(missing_ok=True)
+        write_json(
+            self.file,
+            {
+                "label": self.label,
+                "module": type(self.job).__module__,
+                "job": self.job.model_dump(mode="json"),
+                "output": str(self.output),
+                "code": list(map(str, self.code)),
+                "fingerprint": fingerprint(self.code),
+            },
+        )
+
+
+def run(file: Path) -> None:
+    task = read_json(file)
+    try:
+        # Otherwise the new code's output would be kept under the old code's key.
+        if fingerprint(tuple(map(Path, task["code"]))) != task["fingerprint"]:
+            raise PhysfeedError("its code changed after the workflow started. Run it again.")
+        job = import_module(task["module"]).Job.model_validate(task["job"])
+        job.run(Path(task["output"]), Progress(task["label"]))
+    except (PhysfeedError, OSError) as error:
+        message = f"FAILED: {task['label']}: {error}"
+        print(message, file=sys.stderr)
+        file.with_suffix(".failed").write_text(message, encoding="utf-8")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]))

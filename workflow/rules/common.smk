@@ -1,0 +1,39 @@
+from physfeed.errors import PhysfeedError
+from physfeed.study import workflow as wiring
+from physfeed.study.tasks import LOGS, STAGES
+
+try:
+    PLAN = wiring.plan_study(workflow.config_settings.configfiles, workflow.config_settings.config)
+except PhysfeedError as error:
+    print(f"Error in {error}", file=sys.stderr)
+    sys.exit(2)
+
+RUN_TASK = "{TASK_COMMAND} {params.task:q} 2>&1 | tee {log:q}"
+TASK_COMMAND = wiring.task_command()
+ENVIRONMENT = "../../environment.yml"
+
+# With `--cores 8` on two cores, Snakemake would run eight jobs that slow each other down.
+CORES = wiring.usable_cores()
+if "cpus" not in workflow.global_resources:
+    workflow.register_resource("cpus", CORES)
+
+
+resource_scopes:
+    cpus="local",
+
+
+wildcard_constraints:
+    key="[0-9a-f]{16}",
+
+
+def inputs_of(stage):
+    # Keys in the paths say what is stale, so timestamps never should.
+    return lambda wildcards: list(map(ancient, wiring.inputs_of(PLAN.tasks[stage][wildcards.key])))
+
+
+def from_task(stage, attribute):
+    return lambda wildcards: getattr(PLAN.tasks[stage][wildcards.key], attribute)
+
+
+def cores_for(wildcards, threads):
+    return min(threads, CORES)

@@ -1,0 +1,144 @@
+rule generate:
+    output:
+        temp(directory(STAGES["generate"].watched)),
+    log:
+        LOGS / "generate/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 2
+    resources:
+        cpus=1,
+    params:
+        task=from_task("generate", "file"),
+        label=from_task("generate", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule merge:
+    input:
+        inputs_of("merge"),
+    output:
+        STAGES["merge"].watched,
+    log:
+        LOGS / "merge/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 3
+    localrule: True
+    resources:
+        cpus=1,
+    params:
+        task=from_task("merge", "file"),
+        label=from_task("merge", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule gate:
+    input:
+        inputs_of("gate"),
+    output:
+        STAGES["gate"].watched,
+    log:
+        LOGS / "gate/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 2
+    resources:
+        cpus=1,
+    params:
+        task=from_task("gate", "file"),
+        label=from_task("gate", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule fit:
+    input:
+        inputs_of("fit"),
+    output:
+        STAGES["fit"].watched,
+    log:
+        LOGS / "fit/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 0
+    threads: from_task("fit", "threads")
+    resources:
+        cpus=cores_for,
+    params:
+        task=from_task("fit", "file"),
+        label=from_task("fit", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule score:
+    input:
+        inputs_of("score"),
+    output:
+        STAGES["score"].watched,
+    log:
+        LOGS / "score/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 1
+    resources:
+        cpus=1,
+    params:
+        task=from_task("score", "file"),
+        label=from_task("score", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule link:
+    input:
+        inputs_of("link"),
+    output:
+        temp(STAGES["link"].watched),
+    log:
+        LOGS / "link/{key}.log",
+    conda:
+        ENVIRONMENT
+    priority: 4
+    localrule: True
+    resources:
+        cpus=1,
+    params:
+        task=from_task("link", "file"),
+        label=from_task("link", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
+rule page:
+    input:
+        map(ancient, wiring.inputs_of(PLAN.page)),
+    output:
+        PLAN.page.watched,
+        wiring.report_files(PLAN),
+    log:
+        PLAN.page.file.with_suffix(".log"),
+    conda:
+        ENVIRONMENT
+    params:
+        task=PLAN.page.file,
+        label=PLAN.page.label,
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
