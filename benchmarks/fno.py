@@ -60,7 +60,10 @@ def compare(
     rivals: dict[str, dict[str, Callable[[], Any]]] = {
         "training step": {
             **{n: partial(_step, peer, their_update, x, target) for n, peer in peers.items()},
-            **{n: partial(_step, ours, partial(soap.step, 0, 1e-9), v, target) for n, v in inputs.items()},
+            **{
+                n: partial(_step, ours, partial(soap.step, 0, 1e-9), v, target)
+                for n, v in inputs.items()
+            },
         },
         "inference": {
             **{n: partial(torch.no_grad()(peer), x) for n, peer in peers.items()},
@@ -89,7 +92,9 @@ def main() -> None:
     table = record("fno", rows)
     for column in table.filter(like="speedup"):
         for work, group in [*table.groupby("work"), ("all", table)]:
-            print(f"{column}, {work}: geometric mean {statistics.geometric_mean(group[column]):.2f}")
+            print(
+                f"{column}, {work}: geometric mean {statistics.geometric_mean(group[column]):.2f}"
+            )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ from physfeed.problems.running import draw
 Row = dict[str, Any]
 CHECKED = 24
 # The quickest settings for these symmetric matrices: about twice as fast as the defaults.
-factor = partial(splu, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+factor = partial(
+    splu, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+)
 
 
 def _setting(name: str, points: dict[str, int], count: int) -> tuple[Problem, Grid, Fields]:

@@ -14,7 +14,7 @@ from physfeed.problems.running import STREAMS, SampleName, stepping_grid
 from physfeed.settings import Points, Settings, Whole
 
 MAX_POINTS = 2**25
-CHUNK_POINTS = 2**21
+CHUNK_POINTS = 2**22
 CHUNK_SAMPLES = 256
 SHARD_POINTS = 2**26
 

@@ -22,7 +22,8 @@ class ModelSettings(Settings):
     rank: Positive = Field(0.25, le=1, description="For `tfno`, the share of weights to keep.")
     channel_mlp: bool = Field(True, description="Keep the MLP that follows each layer.")
     gradient_head: bool = Field(
-        True, description="Also predict each output's gradient, and integrate it. It resolves kinks."
+        True,
+        description="Also predict each output's gradient, and integrate it. It resolves kinks.",
     )
     walls: Literal["hard", "soft"] = Field(
         "hard", description="`hard` builds walls and start into the output; `soft` learns them."

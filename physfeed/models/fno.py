@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from physfeed.models.layers import layer_of, mlp_of
 from physfeed.models.spectral import (
     MatrixConv,
     convolve,
@@ -17,7 +17,6 @@ from physfeed.models.spectral import (
     to_points_first,
     to_samples_first,
 )
-from physfeed.numerics.products import linear
 
 with warnings.catch_warnings():  # importing it changes the process's warning filters
     from neuralop.models import FNO
@@ -26,25 +25,15 @@ with warnings.catch_warnings():  # importing it changes the process's warning fi
 GROUP_BYTES = 2**22
 
 
-def _pointwise(layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    bias = layer.bias if bias is None else bias
-    return linear(x, layer.weight[:, :, 0].to(x.dtype), bias.to(x.dtype))
-
-
-def _mlp(mlp: Any, x: Tensor) -> Tensor:
-    first, second = mlp.fcs
-    return _pointwise(second, F.gelu(_pointwise(first, x)))
-
-
 def _mend_odd_sizes(conv: Any, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
     """The stock convolution shifts its spectrum wrongly when an axis but the last is odd."""
     if not any(size % 2 for size in output.shape[2:-1]):
         return output
     x, weight = to_points_first(arguments[0]), from_neuralop(conv.weight.to_tensor())
-    modes = [2 * weight.shape[1] - 2, *weight.shape[2:-2]]
+    modes = [*weight.shape[1:-3], 2 * weight.shape[-3] - 2]
     if any(count > points for count, points in zip(modes, x.shape, strict=False)):
         raise ValueError("on a grid of odd size, the stock FNO needs more points than modes")
-    return to_samples_first(convolve(x, weight, modes, torch.zeros_like(x))) + conv.bias
+    return to_samples_first(convolve(x, weight.flatten(1, -3).unbind(), modes)) + conv.bias
 
 
 class FastFNO(FNO):
@@ -80,22 +69,17 @@ class FastFNO(FNO):
         return nn.Module.state_dict(self, *args, **kwargs)
 
     def forward(self, x: Tensor) -> Tensor:
+        lifting, projection = (mlp_of(part, x.dtype) for part in (self.lifting, self.projection))
+        layers = [layer_of(self.fno_blocks, index, x) for index in range(self.n_layers)]
         sample_bytes = math.prod(x.shape[2:]) * self.hidden_channels * x.element_size()
         groups = math.ceil(len(x) * sample_bytes / GROUP_BYTES) if x.is_cpu else 1
-        return torch.cat([self._forward(group) for group in x.chunk(groups)])
-
-    def _forward(self, x: Tensor) -> Tensor:
-        blocks = self.fno_blocks
-        x = _mlp(self.lifting, to_points_first(x))
-        for index, conv in enumerate(blocks.convs):
-            activate = F.gelu if index < self.n_layers - 1 else nn.Identity()
-            y = activate(conv.add_to(_pointwise(blocks.fno_skips[index].conv, x, conv.bias), x))
-            if blocks.use_channel_mlp:
-                gate = blocks.channel_mlp_skips[index].weight.flatten().to(x.dtype)
-                y = torch.addcmul(_mlp(blocks.channel_mlp[index], y), x, gate)
-            # Without the MLP, neuraloperator applies the activation twice in a row.
-            x = activate(y)
-        return to_samples_first(_mlp(self.projection, x))
+        outputs = []
+        for group in x.chunk(groups):
+            hidden = lifting(to_points_first(group))
+            for layer in layers:
+                hidden = layer(hidden)
+            outputs.append(to_samples_first(projection(hidden)))
+        return torch.cat(outputs)
 
     def channel_maps(self) -> dict[Tensor, tuple[int, int]]:
         """The weights that are stacks of channel-to-channel matrices, with each matrix's shape."""

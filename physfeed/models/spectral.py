@@ -1,8 +1,8 @@
 """The spectral convolution as real matrix products.
 
 A layer keeps few modes, so truncated DFT matrices beat full FFTs, and they run in bfloat16.
-Activations are laid out (last axis, …, first axis, sample, channel). Each transform then reads
-one leading axis, and the spectrum arrives grouped by mode with no transposes on the way.
+Activations are laid out (*axes, sample, channel). Each transform then reads contiguous blocks,
+and the spectrum arrives grouped by mode with no transposes on the way.
 """
 
 import math
@@ -17,11 +17,11 @@ from torch import Tensor, nn
 
 def to_points_first(x: Tensor) -> Tensor:
     """From neuraloperator's (sample, channel, *axes)."""
-    return x.permute(*range(x.ndim - 1, 1, -1), 0, 1).contiguous()
+    return x.movedim((0, 1), (-2, -1)).contiguous()
 
 
 def to_samples_first(x: Tensor) -> Tensor:
-    return x.permute(-2, -1, *range(x.ndim - 3, -1, -1))
+    return x.movedim((-2, -1), (0, 1))
 
 
 def _frequencies(modes: int, halved: bool) -> range:
@@ -32,55 +32,68 @@ def _frequencies(modes: int, halved: bool) -> range:
 def _matrices(
     points: int, modes: int, halved: bool, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """A truncated DFT and its inverse. Spectra are indexed (frequency, real or imaginary).
+    """A truncated DFT and its inverse. Spectra are indexed (real or imaginary, frequency).
 
-    The halved axis is transformed first, from real values. The others read (part, point).
+    The last axis is halved, and transformed first, from real values. The others read (point, part).
     """
     k = torch.tensor(_frequencies(modes, halved), dtype=torch.float64)
     phase = torch.outer(k, torch.arange(points, dtype=torch.float64)) * (2 * math.pi / points)
     cos, sin = phase.cos(), phase.sin()
     if halved:
-        waves = torch.stack([cos, -sin], dim=1)
+        waves = torch.stack([cos, -sin])
         # Every frequency but 0 and the Nyquist one also stands for its negative.
-        inverse = waves * torch.where((2 * k) % points == 0, 1.0, 2.0)[:, None, None]
+        inverse = waves * torch.where((2 * k) % points == 0, 1.0, 2.0)[:, None]
     else:
-        waves = torch.stack([torch.cat([cos, sin], 1), torch.cat([-sin, cos], 1)], dim=1)
+        waves = torch.stack([torch.stack([cos, sin], 2), torch.stack([-sin, cos], 2)]).flatten(2)
         inverse = waves
     forward, inverse = waves.flatten(0, 1) / points, inverse.flatten(0, 1).T.contiguous()
     return forward.to(device, dtype), inverse.to(device, dtype)
 
 
-def _each(matrix: Tensor, blocks: Tensor) -> Tensor:
+def each(matrix: Tensor, blocks: Tensor) -> Tensor:
     return torch.bmm(matrix.expand(len(blocks), -1, -1), blocks)
 
 
-def convolve(x: Tensor, weight: Tensor, modes: Sequence[int], onto: Tensor) -> Tensor:
-    """onto + the convolution of x. `weight` is (real or imaginary, *frequencies, in, out)."""
-    shape, (samples, channels) = x.shape[:-2], x.shape[-2:]
-    (forward, inverse), *others = (
-        _matrices(points, count, axis == 0, x.dtype, x.device)
-        for axis, (points, count) in enumerate(zip(shape, modes, strict=True))
-    )
-    z, blocks = forward @ x.reshape(shape[0], -1), [len(forward) // 2]
-    for matrix, _ in others:
-        z = _each(matrix, z.view(blocks[-1], matrix.shape[1], -1))
-        blocks.append(blocks[-1] * len(matrix) // 2)
+def as_lines(x: Tensor) -> Tensor:
+    """An activation as (line, point along the last axis, sample and channel)."""
+    return x.reshape(-1, x.shape[-3], x.shape[-2] * x.shape[-1])
 
-    z = z.view(-1, 2, samples, channels)
-    times_i = z.flip(1) * z.new_tensor([-1, 1]).view(2, 1, 1)
-    real, imaginary = weight.to(x.dtype).flatten(1, -3).unbind()
-    z = torch.baddbmm(z.flatten(1, 2) @ real, times_i.flatten(1, 2), imaginary)
 
-    for (_, matrix), count in zip(reversed(others), reversed(blocks[:-1]), strict=True):
-        z = _each(matrix, z.view(count, matrix.shape[1], -1))
-    result = torch.addmm(onto.reshape(shape[0], -1), inverse, z.view(inverse.shape[1], -1))
-    return result.view(onto.shape)
+def transforms(x: Tensor, modes: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
+    """The DFT and its inverse for each axis of an activation."""
+    return [
+        _matrices(x.shape[axis], count, axis == len(modes) - 1, x.dtype, x.device)
+        for axis, count in enumerate(modes)
+    ]
+
+
+def mix(z: Tensor, weight: Sequence[Tensor], others: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+    """The convolution between the last axis's transform and its inverse, where tensors are small.
+
+    `weight` is a real and an imaginary part, each (mode, in, out).
+    """
+    (real, imaginary), rows, blocks = weight, z.shape[1], [len(z)]
+    for forward, _ in reversed(others):
+        blocks.append(blocks[-1] * 2 // forward.shape[1])
+        z = each(forward, z.view(blocks[-1], forward.shape[1], -1))
+
+    re, im = z.view(2, len(real), -1, real.shape[1]).unbind()
+    z = torch.bmm(torch.cat([re, im], 1), real).baddbmm_(torch.cat([-im, re], 1), imaginary)
+    z = z.unflatten(1, (2, -1)).transpose(0, 1)
+
+    for _, inverse in others:
+        z = each(inverse, z.reshape(blocks.pop(), inverse.shape[1], -1))
+    return z.reshape(blocks.pop(), rows, -1)
+
+
+def convolve(x: Tensor, weight: Sequence[Tensor], modes: Sequence[int]) -> Tensor:
+    *others, (forward, inverse) = transforms(x, modes)
+    return each(inverse, mix(each(forward, as_lines(x)), weight, others)).view(*x.shape[:-1], -1)
 
 
 def from_neuralop(weight: Tensor) -> Tensor:
-    """From complex (in, out, *frequencies) to the layout that `convolve` reads."""
-    parts = torch.view_as_real(weight)
-    return parts.permute(*range(parts.ndim - 1, 1, -1), 0, 1)
+    """From complex (in, out, *frequencies) to real (part, *frequencies, in, out)."""
+    return torch.view_as_real(weight).movedim((-1, 0, 1), (0, -2, -1))
 
 
 class MatrixConv(nn.Module):
@@ -112,7 +125,7 @@ class MatrixConv(nn.Module):
         self.bias = nn.Parameter(deviation * torch.randn(out_channels))
 
     def _window(self, modes: Sequence[int]) -> list[slice]:
-        """Where the lowest `modes` lie in the weights, for each axis in neuraloperator's order."""
+        """Where the lowest `modes` lie in the weights, along each axis."""
         windows = []
         for axis, (kept, most) in enumerate(zip(modes, self.max_modes, strict=True)):
             inner, outer = (_frequencies(n, axis == len(modes) - 1) for n in (kept, most))
@@ -130,23 +143,23 @@ class MatrixConv(nn.Module):
         self.modes = tuple(modes)
         for axis, window in enumerate(self._window(modes)):
             if isinstance(self.weight, nn.Parameter):
-                rows = self.weight.movedim(len(modes) - axis, 0)
+                rows = self.weight.movedim(1 + axis, 0)
             else:
                 rows = self.weight.factors[2 + axis]
             rows[: window.start] = 0
             rows[window.stop :] = 0
 
-    def add_to(self, onto: Tensor, x: Tensor) -> Tensor:
-        """onto + the convolution of x without its bias, in the points-first layout."""
-        modes = tuple(map(min, self.modes, reversed(x.shape[:-2])))
+    def active(self, sizes: Sequence[int]) -> tuple[Tensor, tuple[int, ...]]:
+        """The weights in use on a grid, as (part, mode, in, out), and their modes."""
+        modes = tuple(map(min, self.modes, sizes))
         weight = self.dense_weight()
         if modes != self.max_modes:
-            weight = weight[(slice(None), *reversed(self._window(modes)))]
-        return convolve(x, weight, modes[::-1], onto)
+            weight = weight[(slice(None), *self._window(modes))]
+        return weight.flatten(1, -3), modes
 
     def forward(self, x: Tensor, output_shape: Sequence[int] | None = None) -> Tensor:
-        x = to_points_first(self.transform(x, output_shape))
-        return to_samples_first(self.add_to(self.bias.expand(*x.shape[:-1], -1), x))
+        weight, modes = self.active(self.transform(x, output_shape).shape[2:])
+        return to_samples_first(convolve(to_points_first(x), weight.unbind(), modes) + self.bias)
 
     def transform(self, x: Tensor, output_shape: Sequence[int] | None = None) -> Tensor:
         if output_shape is not None:

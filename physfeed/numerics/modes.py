@@ -5,14 +5,13 @@ from functools import lru_cache
 
 import scipy.fft
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from physfeed.numerics.grid import Axis, Grid
 from physfeed.numerics.products import along
 
 # Beyond this many points an FFT beats a product with the basis.
-_MATRIX_POINTS = {torch.float32: 160, torch.float64: 72}
+_MATRIX_POINTS = {torch.float32: 160, torch.float64: 64}
 
 
 class AxisModes:
@@ -44,7 +43,13 @@ class AxisModes:
         if self.axis.kind == "periodic":
             return _hartley(amplitudes, dim)
         if self._by_fft(amplitudes):
-            return F.pad(_sine_transform(amplitudes, dim), [0, 0] * (-dim - 1) + [1, 1])
+            wall = torch.zeros_like(amplitudes.narrow(dim, 0, 1))
+            field = torch.cat([wall, amplitudes, wall], dim)
+            inside = field.narrow(dim, 1, self.axis.points - 2)
+            result = _sine_transform(inside, dim, overwrite=True)
+            if result.data_ptr() != inside.data_ptr():  # SciPy may work in place, but need not
+                inside.copy_(result)
+            return field
         return along(self._pair(amplitudes)[1], amplitudes, dim)
 
     def _by_fft(self, field: Tensor) -> bool:
@@ -64,8 +69,9 @@ class AxisModes:
         return self._matrices[key]
 
 
-def _sine_transform(inside: Tensor, dim: int) -> Tensor:
-    return torch.from_numpy(scipy.fft.dst(inside.numpy(), type=1, axis=dim, norm="ortho"))
+def _sine_transform(inside: Tensor, dim: int, overwrite: bool = False) -> Tensor:
+    values = scipy.fft.dst(inside.numpy(), type=1, axis=dim, norm="ortho", overwrite_x=overwrite)
+    return torch.from_numpy(values)
 
 
 def _hartley(field: Tensor, dim: int) -> Tensor:

@@ -1,11 +1,22 @@
-"""The matrix product that most of the run time goes into."""
+"""The matrix products that most of the run time goes into."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# Torch hands a 1×1 convolution to oneDNN only from this batch size on.
-_ONEDNN_BATCH = 16
+# Torch hands a 1×1 convolution to oneDNN only from a batch of 16, and long rows suit it best.
+_BATCHES = range(16, 1024)
+
+
+def _as_image(x: Tensor) -> Tensor | None:
+    """Rows of x as pixels, where a convolution is the quicker way to multiply them."""
+    if x.dtype != torch.float32 or not x.is_cpu:
+        return None
+    rows = x.numel() // x.shape[-1]
+    batch = next((size for size in _BATCHES if rows % size == 0), None)
+    if batch is None or rows < 256:
+        return None
+    return x.reshape(batch, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -14,12 +25,21 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     In float32 on a CPU it is phrased as a convolution. That reaches oneDNN, whose kernels are
     about twice as fast as MKL's on AMD processors.
     """
-    batch = next((size for size in x.shape[:-1] if size >= _ONEDNN_BATCH), None)
-    if batch is None or x.dtype != torch.float32 or not x.is_cpu or len(weight) == 1:
+    image = _as_image(x)
+    if image is None or len(weight) == 1:
         return F.linear(x, weight, bias)
-    image = x.reshape(batch, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
     product = F.conv2d(image, weight[:, :, None, None], bias)
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def add_linear(total: Tensor | None, x: Tensor, weight: Tensor) -> Tensor:
+    """total + x @ weight.T, contiguous. It may write over `total`."""
+    if total is None or _as_image(x) is not None:
+        product = linear(x, weight.contiguous()).contiguous()
+        return product if total is None else product.add_(total)
+    total = total.contiguous()
+    total.flatten(0, -2).addmm_(x.flatten(0, -2), weight.T)
+    return total
 
 
 def along(matrix: Tensor, field: Tensor, dim: int) -> Tensor:

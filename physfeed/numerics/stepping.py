@@ -29,13 +29,12 @@ class Etdrk4:
         self._middle = factor * step * 2 * (second - 2 * third)
         self._end = factor * step * (4 * third - second)
 
-    def __call__(self, u: Tensor, at_start: Tensor) -> Tensor:
-        """One step. The caller gives `nonlinear(u)`, as it often has part of that work done."""
-        decayed = self._half_decay * u
+    def __call__(self, u: Tensor) -> Tensor:
+        decayed, at_start = self._half_decay * u, self._nonlinear(u)
         a = torch.addcmul(decayed, self._half, at_start)
         at_a = self._nonlinear(a)
         at_b = self._nonlinear(decayed.addcmul_(self._half, at_a))
-        c = a.mul_(self._half_decay).addcmul_(self._half, at_b - at_start / 2, value=2)
         result = (self._decay * u).addcmul_(self._start, at_start)
         result.addcmul_(self._middle, at_a.add_(at_b))
+        c = a.mul_(self._half_decay).addcmul_(self._half, at_start.sub_(at_b, alpha=2), value=-1)
         return result.addcmul_(self._end, self._nonlinear(c))

@@ -1,14 +1,15 @@
 """Viscous Burgers flow on a ring (Li et al., arXiv 2111.03794)."""
 
 import math
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from physfeed.numerics.batches import blockwise, largest, ratio
-from physfeed.numerics.calculus import wavenumbers
+from physfeed.numerics.batches import largest, ratio
 from physfeed.numerics.random_fields import fourier_series
 from physfeed.numerics.stepping import Etdrk4
 from physfeed.problems import (
@@ -27,6 +28,27 @@ from physfeed.problems import (
 
 _SHIFTED = (2 * np.pi * np.arange(1, 129)) ** 2 + 25
 _DEVIATIONS = {"smooth": 625 / _SHIFTED**2, "rough": 25 / _SHIFTED}
+# Modes below this share of a sample's largest are dropped. The time error is about as large.
+NEGLIGIBLE = 1e-8
+
+
+def _points_needed(spectrum: Tensor, negligible: Tensor, most: int) -> int:
+    """Enough for every mode that matters in the batch, with room for fronts to steepen."""
+    matters = torch.view_as_real(spectrum).abs().amax(dim=2).ge_(negligible).amax(dim=0)
+    modes = int((matters * torch.arange(len(matters), device=matters.device)).max())
+    return min(most, 16 * math.ceil(modes * 1.15 / 8 + 0.1))
+
+
+@lru_cache(maxsize=256)
+def _stepper(viscosity: float, step: float, points: int, device: torch.device) -> Etdrk4:
+    def squared(spectrum: Tensor) -> Tensor:
+        return torch.fft.rfft(torch.fft.irfft(spectrum, n=points, norm="forward").square_())
+
+    waves = torch.arange(points // 2 + 1, dtype=torch.float64, device=device)
+    k = 2 * math.pi * waves
+    # The highest mode of an even grid is a cosine whose slope is zero at every point.
+    slope = 1j * k * (2 * waves < points)
+    return Etdrk4(-viscosity * k**2, -slope / (2 * points), squared, step)
 
 
 class Burgers(Problem):
@@ -62,27 +84,22 @@ class Burgers(Problem):
         return min(self.viscosity / speed**2, 1e-3 / self.viscosity)
 
     def solve(self, inputs: Fields, grid: Grid) -> Fields:
-        """Fourier collocation of the conservative form, with one ETDRK4 step a frame."""
-        frames, points = grid.shape
-        k = wavenumbers(grid["x"]).to(inputs["u0"].device)
+        """Fourier collocation of the conservative form, with one ETDRK4 step a frame.
 
-        def squared(spectrum: Tensor) -> Tensor:
-            return torch.fft.rfft(torch.fft.irfft(spectrum, n=points).square_())
-
-        # The highest mode of an even grid is a cosine whose slope is zero at every point.
-        slope = 1j * k * (2 * torch.arange(len(k), device=k.device) < points)
-        step = Etdrk4(-self.viscosity * k**2, -slope / 2, squared, grid["t"].spacing)
-
-        def block(fields: Fields) -> Fields:
-            now = fields["u0"][:, 0]
-            u, spectrum = now.new_empty((len(now), frames, points)), torch.fft.rfft(now)
-            u[:, 0] = now
-            for frame in range(1, frames):
-                spectrum = step(spectrum, torch.fft.rfft(now * now))
-                u[:, frame] = now = torch.fft.irfft(spectrum, n=points)
-            return {"u": u}
-
-        return blockwise(block, inputs, points)
+        Steps use only as many of the grid's modes as the flow has at that time.
+        """
+        start, (frames, points) = inputs["u0"][:, 0], grid.shape
+        u = start.new_empty((len(start), frames, points))
+        u[:, 0], spectrum = start, torch.fft.rfft(start, norm="forward")
+        negligible = NEGLIGIBLE * spectrum.abs().amax(dim=1, keepdim=True)
+        for frame in range(1, frames):
+            if frame < 4 or frame % 4 == 0:
+                size = _points_needed(spectrum, negligible, points)
+                spectrum = F.pad(spectrum, (0, size // 2 + 1 - spectrum.shape[1]))
+                step = _stepper(self.viscosity, grid["t"].spacing, size, start.device)
+            spectrum = step(spectrum)
+            u[:, frame] = torch.fft.irfft(spectrum, n=points, norm="forward")
+        return {"u": u}
 
     def equations(self, fields: Fields, d: Calculus) -> Terms:
         u = fields["u"]

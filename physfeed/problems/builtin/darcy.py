@@ -1,6 +1,8 @@
 """Steady flow through a rock with two permeabilities (Li et al., arXiv 2111.03794)."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,16 +33,17 @@ from physfeed.problems import (
 _SQUARES = (np.pi * np.arange(128)) ** 2
 _DEVIATIONS = 1 / (_SQUARES[:, None] + _SQUARES + 9)
 _DEVIATIONS[0, 0] = 0
+TOLERANCE = 1e-8
+BLOCK_POINTS = 2**18
 
 
-def _solve(permeability: Tensor, divergence: Tensor, grid: Grid, effort: Effort) -> Solved[Tensor]:
-    """Conjugate gradients on ∇·(a∇u) = divergence. Iterations grow as √contrast, on any grid."""
-
-    def precondition(residual: Tensor) -> Tensor:
-        # Only a search direction, so float32 costs no accuracy.
-        return solve_poisson(residual.float(), grid).to(residual.dtype).neg_()
-
-    return conjugate_gradient(Diffusion(grid, permeability), divergence, precondition, effort)
+def _inverse(permeability: Tensor, grid: Grid) -> Callable[[Tensor, Effort], Solved[Tensor]]:
+    """Conjugate gradients on ∇·(a∇u) = f. Iterations grow as √contrast, on any grid."""
+    operator, precondition = (
+        Diffusion(grid, permeability),
+        partial(solve_poisson, grid=grid, scale=-1),
+    )
+    return lambda f, effort: conjugate_gradient(operator, f, precondition, effort)
 
 
 class Darcy(Problem):
@@ -80,15 +83,24 @@ class Darcy(Problem):
         return {"permeability": np.where(field >= 0, self.high, self.low)}
 
     def solve(self, inputs: Fields, grid: Grid) -> Fields:
-        # The iteration watches a smoothed residual. The plain one, wanted below 1e-8, is larger
-        # by a factor that grows with the grid.
-        effort = Effort(iterations=20_000, tolerance=1e-7 / max(grid.shape))
+        """To a relative residual of 1e-8, by float32 solves of a float64 residual."""
 
         def block(fields: Fields) -> Fields:
             a = fields["permeability"]
-            return {"pressure": _solve(a, torch.full_like(a, -self.forcing), grid, effort).value}
+            operator, inverse = Diffusion(grid, a), _inverse(a.float(), grid)
+            u, left = torch.zeros_like(a), torch.ones_like(a)
+            for _ in range(30):
+                worst = float(left[:, 1:-1, 1:-1].square().mean(dim=(1, 2)).max().sqrt())
+                if not worst > TOLERANCE:
+                    break
+                # What is still needed with a margin, but no more than float32 can deliver.
+                reduction = max(0.3 * TOLERANCE / worst, 3e-6)
+                u -= inverse(left.float(), Effort(5000, reduction)).value
+                left = operator(u).add_(1)
+            return {"pressure": u.mul_(self.forcing)}
 
-        return blockwise(block, inputs, grid.size)
+        # Large grids still go a few at a time, which lets the Poisson solver sweep.
+        return blockwise(block, inputs, grid.size, max(BLOCK_POINTS, 6 * grid.size))
 
     def equations(self, fields: Fields, d: Calculus) -> Terms:
         flow = d.diffusion(fields["permeability"], fields["pressure"])
@@ -116,7 +128,7 @@ class Darcy(Problem):
     def correction(
         self, fields: Fields, residual: Fields, grid: Grid, effort: Effort
     ) -> Solved[Fields]:
-        solved = _solve(fields["permeability"], residual["pressure"], grid, effort)
+        solved = _inverse(fields["permeability"], grid)(residual["pressure"], effort)
         return Solved({"pressure": solved.value}, solved.iterations, solved.converged)
 
     def least_diffusivity(self, inputs: Fields) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from physfeed.numerics.batches import blockwise, largest, ratio, sample_count
+from physfeed.numerics.batches import largest, ratio, sample_count
 from physfeed.numerics.krylov import Effort, Solved
 from physfeed.numerics.poisson import solve_poisson
 from physfeed.problems import (
@@ -69,10 +69,7 @@ class Thermal(Problem):
         return {"power": (watts * profiles(0)).T @ profiles(1)}
 
     def solve(self, inputs: Fields, grid: Grid) -> Fields:
-        def block(fields: Fields) -> Fields:
-            return {"temperature": solve_poisson(fields["power"], grid).div_(self.conductance)}
-
-        return blockwise(block, inputs, grid.size)
+        return {"temperature": solve_poisson(inputs["power"], grid, 1 / self.conductance)}
 
     def equations(self, fields: Fields, d: Calculus) -> Terms:
         conduction = self.conductance * d.laplacian(fields["temperature"])

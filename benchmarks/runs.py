@@ -1,0 +1,45 @@
+"""Datasets and training runs for the benchmarks, made by the same code as in a study."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from physfeed.data.generate import write_shard
+from physfeed.data.spec import DatasetSpec
+from physfeed.data.store import Store
+from physfeed.feedback.estimate import distance
+from physfeed.models.operator import Operator
+from physfeed.progress import Progress
+from physfeed.study.config import Dataset
+from physfeed.study.datasets import resolve
+from physfeed.training.config import Training
+from physfeed.training.run import Run
+
+QUIET = Progress("benchmark", interval=120)
+
+
+def specify(problem: str, **settings: Any) -> DatasetSpec:
+    return resolve(problem, Dataset(problem=problem, **settings))
+
+
+def generate(spec: DatasetSpec, folder: Path) -> Store:
+    path = folder / f"{spec.problem}.zarr"
+    write_shard(spec, range(spec.samples.total), path, QUIET)
+    return Store(path)
+
+
+def train(store: Store, seed: int = 0, **settings: Any) -> Run:
+    with tempfile.TemporaryDirectory() as work:
+        training = Training(**{"method": "supervised", **settings})
+        run = Run(training, seed, store.path, [store.path], Path(work))
+        run.train(QUIET)
+    return run
+
+
+@torch.no_grad()
+def error(model: Operator, store: Store, split: str) -> float:
+    names = [*store.layout.inputs, *store.layout.outputs]
+    fields = store.read(names, store.samples.ranges[split])
+    return float(distance(store.layout, model(fields, store.grid), fields).mean())
