@@ -1,5 +1,6 @@
 """Time to the test error that neuraloperator's FNO, Trainer and AdamW reach in ten minutes."""
 
+import contextlib
 import statistics
 import sys
 import tempfile
@@ -78,7 +79,7 @@ def train_peer(store: Store, rate: float, batch: int, seconds: float) -> Outcome
     pairs = [{"x": x, "y": y[None]} for x, y in zip(*fields.values(), strict=True)]
     optimizer = AdamW(peer.parameters(), lr=rate, weight_decay=1e-4)
     schedule = TimedSchedule(optimizer, rate, seconds)
-    try:
+    with contextlib.suppress(TimeoutError):
         Trainer(model=peer, n_epochs=10**6, verbose=False).train(
             DataLoader(pairs, batch_size=batch, shuffle=True),
             {},
@@ -86,8 +87,6 @@ def train_peer(store: Store, rate: float, batch: int, seconds: float) -> Outcome
             schedule,
             training_loss=LpLoss(d=2, p=2),
         )
-    except TimeoutError:
-        pass
     outcome = Outcome(*(error(peer.operator, store, s) for s in ("val", "test")), schedule.steps)
     print(f"peer, rate {rate}, batch {batch}, {seconds} s: {outcome}", file=sys.stderr, flush=True)
     return outcome

@@ -35,7 +35,7 @@ def _shell_power(error: np.ndarray) -> np.ndarray:
     waves = [np.minimum(np.arange(n), n - np.arange(n)) for n in shape[:-1]]
     squares = sum(k**2 for k in np.ix_(*waves, np.arange(shape[-1] // 2 + 1)))
     shells = np.sqrt(squares).astype(int).ravel()
-    count = min(shape) // 2
+    count = min(shape) // 2 + (len(shape) == 1)  # as PDEBench, which in 1-D keeps every bin
     return np.stack([np.bincount(shells, frame.ravel())[:count] for frame in power])
 
 

@@ -96,8 +96,8 @@ class LabelledInputs:
             )
             for axis in self.grid.axes
         }
-        for name, coordinate in self._dataset.coords.items():
+        for coordinate in self._dataset.coords.values():
             if coordinate.dims == ("sample",) and self._batched:
-                coordinates[name] = ("sample", coordinate.values)
+                coordinates[coordinate.name] = ("sample", coordinate.values)
         result = xr.Dataset(variables, coordinates)
         return result if self._batched else result.isel(sample=0)

@@ -1,5 +1,6 @@
 """A preconditioner for any problem: the inverse of the nearest constant-coefficient operator."""
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -27,7 +28,7 @@ def fitted_inverse(
     def respond(index: dict[int, int]) -> tuple[Tensor, Tensor]:
         """With the mode growing as t, the response is m + symbol · t. Gives m and the symbol."""
         amplitudes = torch.zeros_like(modes.eigenvalues).to(field)
-        amplitudes[(..., *(index.get(dim, 0) for dim in modes.axes))] = 1
+        amplitudes[tuple(index.get(dim, 0) for dim in range(-field.ndim, 0))] = 1
         shape = modes.synthesise(amplitudes)
         image = jacobian({**zeros, name: (shape * time).expand_as(field)})[name]
         response = (image * shape).sum(tuple(modes.axes), keepdim=True) / shape.square().sum()
@@ -61,7 +62,7 @@ def fitted_inverse(
     def march(residual: Tensor) -> Tensor:
         amplitudes = modes.analyse(residual) * gain
         frames = amplitudes.unbind(1)
-        for before, now in zip(frames[:-1], frames[1:], strict=True):
+        for before, now in itertools.pairwise(frames):
             now.addcmul_(carry, before)
         return modes.synthesise(amplitudes)
 

@@ -1,5 +1,6 @@
 """Checks on the solver itself, against the problem's exact case."""
 
+import itertools
 import math
 
 from physfeed.feedback.estimate import distance
@@ -40,7 +41,7 @@ def exact_solution(errors: list[float]) -> Verdict:
 
 def convergence_order(errors: list[float], promised: float) -> Verdict:
     order = math.inf
-    for coarse, fine in zip(errors, errors[1:], strict=False):
+    for coarse, fine in itertools.pairwise(errors):
         if not (coarse <= ERROR_FLOOR and fine <= ERROR_FLOOR):
             order = math.log2(max(coarse, 1e-300)) - math.log2(max(fine, 1e-300))
     limit = promised - ORDER_SLACK

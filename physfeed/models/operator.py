@@ -106,7 +106,7 @@ class Operator(nn.Module):
         raw = raw.to(self.scaling)
         if self.settings.gradient_head:
             raw = integrated(raw, grid)
-        raw = raw[(..., *(slice(size) for size in grid.shape))]
+        raw = raw[tuple(map(slice, (None, None, *grid.shape)))]
         base, outputs = self._base(inputs, grid), {}
         for channel, name in enumerate(self.layout.outputs):
             offset, scale = self.scaling[self._rows[name]]

@@ -127,7 +127,8 @@ class Grid:
     def restrict(self, field: Tensor, coarse: "Grid") -> Tensor:
         """The field's values at the points of a grid that this one contains."""
         pairs = zip(self.axes, coarse.axes, strict=True)
-        return field[(..., *(slice(None, None, a.intervals // b.intervals) for a, b in pairs))]
+        strides = [slice(None, None, a.intervals // b.intervals) for a, b in pairs]
+        return field[(slice(None), *strides)]
 
     def interpolate(self, field: Tensor, target: "Grid") -> Tensor:
         """Linear interpolation onto any other grid over the same domain."""

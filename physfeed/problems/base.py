@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import ConfigDict
 from torch import Tensor
 
 from physfeed.numerics.calculus import Calculus
@@ -27,6 +28,8 @@ class Invariant:
 
 class Problem(Settings):
     """Fields are tensors of shape (sample, *grid.shape), with size 1 on axes that they lack."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     equation: ClassVar[str]
     inputs: ClassVar[dict[str, Quantity]]

@@ -61,7 +61,7 @@ def _image(axes: Any, values: np.ndarray, shown: Sequence[Axis], **style: Any) -
 
 
 def comparison(run: RunEntry, spec: DatasetSpec, field: str) -> str:
-    """The median and the worst test sample. Past two axes: the last frame, then the middle slice."""
+    """The median and worst test sample. Past two axes: the last frame, then the middle slice."""
     figure = _figure(10, 5.4)
     with np.load(run.scores / PICTURES) as pictures:
         for rank, row in zip(("median", "worst"), figure.subplots(2, 3), strict=True):

@@ -22,7 +22,7 @@ DEFAULT_FILE = Path("config/config.yaml")
 def _safe_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
         raise ValueError(
-            "a name starts with a letter or digit, and has up to 64 letters, digits, '_', '-' or '.'"
+            "a name starts with a letter or digit, and may go on with those, _, - or . (up to 64)"
         )
     return name
 

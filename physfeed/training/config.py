@@ -15,7 +15,9 @@ class Physics(Settings):
         description="`preconditioned` pulls u towards u − δ(u). `plain` is PINO's ‖r(u)‖.",
     )
     weight: NonNegative = Field(1.0, description="Of the residual term. The data term has 1.")
-    wall_weight: NonNegative = Field(1.0, description="Of the wall term, when walls are soft.")
+    wall_weight: NonNegative = Field(
+        1.0, description="Of the wall term, with soft walls and a plain residual."
+    )
     balance: Literal["fixed", "softadapt", "relobralo"] = Field(
         "fixed", description="How the weights move during training."
     )

@@ -17,7 +17,6 @@ from physfeed.progress import Progress
 from physfeed.training.ledger import Check, Ledger
 from physfeed.training.optimizer import Soap
 
-CHECKS = 16
 CHECKPOINT_SECONDS = 30.0
 WARMUP = 0.05
 
@@ -107,6 +106,7 @@ class Loop:
     def run(self, phases: Sequence[Phase]) -> None:
         """Leaves the model with the weights that did best on validation."""
         ledger, steps = self.ledger, phases[-1].end
+        checks = min(16, max(4, steps // 32))  # a short run would otherwise mostly validate
         origin, saved = time.perf_counter() - ledger.seconds, ledger.seconds
         for phase in phases:
             if ledger.step >= phase.end or ledger.diverged:
@@ -123,7 +123,7 @@ class Loop:
                 ledger.step += 1
                 ledger.loss_sum += loss.item()
                 ledger.seconds = time.perf_counter() - origin
-                if ledger.step * CHECKS // steps > (ledger.step - 1) * CHECKS // steps:
+                if ledger.step * checks // steps > (ledger.step - 1) * checks // steps:
                     self._check(steps)
                 else:
                     self.progress(f"step {ledger.step} of {steps}: loss {loss.item():.3g}")

@@ -58,7 +58,9 @@ class OperatorObjective:
             found = {part.data_term: data_error(prediction, fields)} if part.data_term else {}
             if part.physics and self.physics.weight:
                 found["residual"] = self._residual_term(inputs, prediction, part.grid)
-            if part.physics and model.settings.walls == "soft":
+            # The target u − δ has the walls' values in it already.
+            in_target = "residual" in found and self.physics.residual == "preconditioned"
+            if part.physics and model.settings.walls == "soft" and not in_target:
                 size_of = fields if part.data_term else prediction
                 found |= _wall_term(model, inputs | prediction, size_of, part.grid)
             for name, value in found.items():

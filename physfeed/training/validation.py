@@ -61,7 +61,8 @@ class Validation:
         layout, grid = self.store.layout, self.store.grid
         names = [*layout.inputs, *(layout.outputs if self.labels else ())]
         samples = self.store.samples.ranges["val"][: self.labels or UNLABELLED_SAMPLES]
-        errors, rounding = [], []
+        errors: list[torch.Tensor] = []
+        rounding: list[torch.Tensor] = []
         for stored in self.store.blocks(names, samples):
             for block in pieces(range(sample_count(stored)), max(1, BLOCK_POINTS // grid.size)):
                 fields = select(stored, slice(block.start, block.stop))

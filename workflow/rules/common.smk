@@ -8,9 +8,9 @@ except PhysfeedError as error:
     print(f"Error in {error}", file=sys.stderr)
     sys.exit(2)
 
-RUN_TASK = "{TASK_COMMAND} {params.task:q} 2>&1 | tee {log:q}"
-TASK_COMMAND = wiring.task_command()
-ENVIRONMENT = "../../environment.yml"
+PYTHON = wiring.task_command()
+RUN_TASK = "{params.python} {params.task:q} 2>&1 | tee {log:q}"
+ENVIRONMENT = "../envs/shell.yaml"
 
 # With `--cores 8` on two cores, Snakemake would run eight jobs that slow each other down.
 CORES = wiring.usable_cores()

@@ -3,12 +3,13 @@ rule generate:
         temp(directory(STAGES["generate"].watched)),
     log:
         LOGS / "generate/{key}.log",
+    priority: 2
     conda:
         ENVIRONMENT
-    priority: 2
     resources:
         cpus=1,
     params:
+        python=PYTHON,
         task=from_task("generate", "file"),
         label=from_task("generate", "label"),
     message:
@@ -24,13 +25,14 @@ rule merge:
         STAGES["merge"].watched,
     log:
         LOGS / "merge/{key}.log",
-    conda:
-        ENVIRONMENT
     priority: 3
     localrule: True
+    conda:
+        ENVIRONMENT
     resources:
         cpus=1,
     params:
+        python=PYTHON,
         task=from_task("merge", "file"),
         label=from_task("merge", "label"),
     message:
@@ -46,12 +48,13 @@ rule gate:
         STAGES["gate"].watched,
     log:
         LOGS / "gate/{key}.log",
+    priority: 2
     conda:
         ENVIRONMENT
-    priority: 2
     resources:
         cpus=1,
     params:
+        python=PYTHON,
         task=from_task("gate", "file"),
         label=from_task("gate", "label"),
     message:
@@ -67,13 +70,14 @@ rule fit:
         STAGES["fit"].watched,
     log:
         LOGS / "fit/{key}.log",
+    priority: 0
     conda:
         ENVIRONMENT
-    priority: 0
     threads: from_task("fit", "threads")
     resources:
         cpus=cores_for,
     params:
+        python=PYTHON,
         task=from_task("fit", "file"),
         label=from_task("fit", "label"),
     message:
@@ -89,12 +93,13 @@ rule score:
         STAGES["score"].watched,
     log:
         LOGS / "score/{key}.log",
+    priority: 1
     conda:
         ENVIRONMENT
-    priority: 1
     resources:
         cpus=1,
     params:
+        python=PYTHON,
         task=from_task("score", "file"),
         label=from_task("score", "label"),
     message:
@@ -110,13 +115,14 @@ rule link:
         temp(STAGES["link"].watched),
     log:
         LOGS / "link/{key}.log",
-    conda:
-        ENVIRONMENT
     priority: 4
     localrule: True
+    conda:
+        ENVIRONMENT
     resources:
         cpus=1,
     params:
+        python=PYTHON,
         task=from_task("link", "file"),
         label=from_task("link", "label"),
     message:
@@ -136,6 +142,7 @@ rule page:
     conda:
         ENVIRONMENT
     params:
+        python=PYTHON,
         task=PLAN.page.file,
         label=PLAN.page.label,
     message:

@@ -59,7 +59,9 @@ class Burgers(Problem):
     """
 
     viscosity: Positive = 0.01
+    """ν."""
     duration: Positive = 1.0
+    """The time of the last frame."""
     start: Literal["smooth", "rough"] = "smooth"
     """The published data is `smooth` (deviation 0.21). The paper's text gives `rough` (0.59)."""
 

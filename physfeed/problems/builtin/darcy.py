@@ -54,8 +54,11 @@ class Darcy(Problem):
     """
 
     low: Positive = 3.0
+    """The smaller permeability."""
     high: Positive = 12.0
+    """The larger permeability."""
     forcing: Number = 1.0
+    """The source f, the same everywhere."""
 
     equation = "−∇·(a∇u) = f"
     inputs = {"permeability": Quantity("1")}

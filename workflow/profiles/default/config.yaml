@@ -3,3 +3,5 @@ rerun-triggers: mtime
 # Outputs are written aside and renamed, and training resumes, so a broken run can just go on.
 rerun-incomplete: true
 scheduler: greedy
+# The reasons would list every keyed path.
+quiet: [reason, host]

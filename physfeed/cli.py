@@ -1,0 +1,91 @@
+"""The `physfeed` command. Each subcommand imports what it needs, so that --help is quick."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from physfeed.errors import PhysfeedError
+
+app = typer.Typer(
+    help="From an equation to a neural surrogate you can trust.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE")]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PhysfeedError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from None
+
+
+def _assigned(assignments: list[str] | None) -> dict[str, Any]:
+    from ruamel.yaml import YAML, YAMLError
+
+    values = {}
+    for assignment in assignments or []:
+        name, equals, text = assignment.partition("=")
+        try:
+            values[name.strip()] = YAML(typ="safe").load(text)
+        except YAMLError:
+            equals = ""
+        if not equals or values[name.strip()] is None:
+            raise PhysfeedError(f"--set takes NAME=VALUE, not '{assignment}'")
+    return values
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Start a project in FOLDER, with the workflow and the shipped studies."""
+    from physfeed.study.project import create_project
+
+    with _plain_errors():
+        create_project(folder)
+    print(f"Created {folder}. In it, edit config/config.yaml and run: physfeed run")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context, cores: str = "all") -> None:
+    """Run the workflow. Other arguments go to Snakemake, such as a target or --configfile."""
+    command = [sys.executable, "-m", "snakemake", *context.args, "--cores", cores]
+    os.execv(sys.executable, command)
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(help="Such as results/runs/NAME.")],
+    inputs: Annotated[Path, typer.Argument(help="A zarr store or a NetCDF file.")],
+    output: Annotated[Path, typer.Argument(help="A new FILE.zarr or FILE.nc.")],
+    seed: int | None = None,
+    assignments: Assignments = None,
+    tolerance: Annotated[float | None, typer.Option(help="Refine to this relative error.")] = None,
+    split: Annotated[str | None, typer.Option(help="Only this split, such as test.")] = None,
+    problem: Annotated[str | None, typer.Option(help="Your own, as FILE.py:CLASS.")] = None,
+) -> None:
+    """Predict on any grid, with an error estimate for each sample. --set picks from a sweep."""
+    from physfeed.data.exchange import check_new, open_labelled, save_labelled
+    from physfeed.surrogate import load
+
+    with _plain_errors():
+        check_new(output)
+        surrogate = load(run, seed, problem, **_assigned(assignments))
+        result = surrogate.predict(open_labelled(inputs, split), tolerance)
+        save_labelled(result, output)
+    estimate = result["error_estimate"]
+    print(f"Wrote {estimate.size} predictions to {output}.")
+    if estimate.notnull().any():
+        mean, worst = float(estimate.mean()), float(estimate.max())
+        print(f"Estimated error: mean {mean:.2%}, worst {worst:.2%}.")
+    if missing := int(estimate.isnull().sum()):
+        print(f"{missing} have no estimate: {estimate.attrs['nan_reason']}.")
