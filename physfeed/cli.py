@@ -63,6 +63,78 @@ def run(context: typer.Context, cores: str = "all") -> None:
 
 
 @app.command()
+def status(configfile: Path | None = None) -> None:
+    """Say what is fresh, running, failed or stale, and why."""
+    from physfeed.study.housekeeping import states
+    from physfeed.study.workflow import plan_study
+
+    with _plain_errors():
+        for state, task, reason in states(plan_study([configfile] if configfile else [], {})):
+            print(f"{state:8}{task.label}{': ' * bool(reason)}{reason}")
+
+
+@app.command()
+def clean(yes: Annotated[bool, typer.Option("--yes", help="Remove them.")] = False) -> None:
+    """List the stored outputs that no study's last run uses. Nothing goes without --yes."""
+    from physfeed.files import remove
+    from physfeed.study.housekeeping import size_of, unused
+
+    with _plain_errors():
+        sizes = {path: size_of(path) for path in unused()}
+        for path, size in sizes.items():
+            print(f"{size / 1e6:10.1f} MB  {path}")
+            if yes:
+                remove(path)
+    total = f"{len(sizes)} unused outputs, {sum(sizes.values()) / 1e6:.1f} MB"
+    print(f"Removed {total}." if yes else f"{total}.{' Add --yes to remove them.' * bool(sizes)}")
+
+
+@app.command("new-problem")
+def new_problem(name: str) -> None:
+    """Write problems/NAME.py, a working problem to edit into your own."""
+    from physfeed.study.project import create_problem
+
+    with _plain_errors():
+        print(f"Wrote it. In a study's dataset, set: problem: {create_problem(name)}")
+
+
+@app.command()
+def check(
+    file: Path,
+    problem: Annotated[str | None, typer.Option(help="A built-in name, or FILE.py:CLASS.")] = None,
+    assignments: Assignments = None,
+    inputs: Annotated[str, typer.Option(help="The file's input arrays, as a,b.")] = "",
+    outputs: Annotated[str, typer.Option(help="The file's output arrays, as u,v.")] = "",
+    dims: Annotated[str, typer.Option(help="An output's axes, as sample,t,x.")] = "",
+    periodic: Annotated[str, typer.Option(help="With no problem: periodic axes, as x,y.")] = "",
+    placement: Annotated[str | None, typer.Option(help="nodes, no_far_wall or centres.")] = None,
+    drop: Annotated[str, typer.Option(help="Samples to leave out, as 3,17.")] = "",
+    waive: Annotated[str, typer.Option(help="Checks that may fail, as a,b.")] = "",
+    label_error: Annotated[float | None, typer.Option(help="Its limit; 0.02 by default.")] = None,
+) -> None:
+    """Audit a file. Exits 0 if it passes, 1 if a check fails, 2 if it cannot be read."""
+    from physfeed.study.audit import audit_file
+
+    def listed(text: str) -> list[str]:
+        return [word.strip() for word in text.split(",") if word.strip()]
+
+    lists = {"inputs": inputs, "outputs": outputs, "dims": dims, "periodic": periodic, "drop": drop}
+    with _plain_errors():
+        dataset = {
+            "source": {
+                "path": file,
+                "placement": placement,
+                **{k: listed(v) for k, v in lists.items()},
+            },
+            "problem": problem,
+            "parameters": _assigned(assignments),
+            "gates": {"waive": listed(waive), "label_error": label_error},
+        }
+        passed = audit_file(dataset)
+    raise typer.Exit(0 if passed else 1)
+
+
+@app.command()
 def predict(
     run: Annotated[Path, typer.Argument(help="Such as results/runs/NAME.")],
     inputs: Annotated[Path, typer.Argument(help="A zarr store or a NetCDF file.")],

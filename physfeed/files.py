@@ -1,5 +1,6 @@
 """Writing so that a crash never leaves half of a file under its final name."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import xxhash
 
 
 def remove(path: Path) -> None:
@@ -33,6 +36,17 @@ def written_aside(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     with written_aside(path) as scratch:
         scratch.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder's files."""
+    total = xxhash.xxh3_128()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as stream:
+                total.update(bytes(file.relative_to(path)))
+                total.update(hashlib.file_digest(stream, xxhash.xxh3_128).digest())
+    return total.hexdigest()
 
 
 def read_json(path: Path) -> Any:

@@ -145,6 +145,8 @@ def _problem(stored: dict[str, Any], given: Problem | type[Problem] | str | None
         return None  # a stored path to a user's file is never imported
     if isinstance(given, str):
         given = problem_class(given)
+    if stored["problem"] is None:
+        raise PhysfeedError("the run was trained on a file with no problem, so none applies")
     problem = given if isinstance(given, Problem) else given.model_validate(stored["parameters"])
     if problem.model_dump(mode="json") != stored["parameters"]:
         raise PhysfeedError(f"the run was trained with {stored['parameters']}, not {problem}")

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from physfeed.feedback import estimate
 from physfeed.feedback.correction import default_correction
 from physfeed.feedback.estimate import assess, distance, meets, refine
+from physfeed.feedback.newton import solve
 from physfeed.numerics.batches import relative_l2
 from physfeed.numerics.krylov import Effort
 from physfeed.problems.lookup import find_problem
-from physfeed.problems.running import draw, solve
+from physfeed.problems.running import draw
 
 GRIDS = {"thermal": {"x": 33, "y": 25}, "darcy": {"x": 33, "y": 25}, "burgers": {"t": 41, "x": 64}}
 

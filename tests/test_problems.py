@@ -6,12 +6,13 @@ from conftest import SMALL_GRIDS
 from scipy.integrate import solve_ivp
 from scipy.sparse.linalg import spsolve
 
+from physfeed.feedback.newton import solve
 from physfeed.feedback.residual import worst_relative_residual
 from physfeed.gates import solver
 from physfeed.numerics.batches import relative_l2, select
 from physfeed.numerics.calculus import Calculus
 from physfeed.problems.lookup import builtin_names, find_problem
-from physfeed.problems.running import draw, exact_case, solve
+from physfeed.problems.running import draw, exact_case
 
 SAMPLES = [(0, 0, index) for index in range(3)]
 

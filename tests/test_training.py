@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import zarr
-from conftest import QUIET, make_store
+from conftest import QUIET, make_spec, make_store
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -226,7 +226,11 @@ def test_an_epoch_covers_a_dataset_through_a_small_window(tmp_path, monkeypatch)
 @given(st.integers(3, 110), st.sampled_from(["supervised", "pino"]), st.integers(1, 3))
 def test_a_label_budget_is_spent_exactly(budget, method, datasets):
     splits = Splits(train=100, val=10, test=1)
-    plan = plan_labels(Training(method=method, labels=budget), [splits] * datasets, splits)
+    plan = plan_labels(
+        Training(method=method, labels=budget),
+        [splits] * datasets,
+        make_spec("darcy", samples=splits),
+    )
     assert plan.total == budget
     assert max(plan.train) <= 100
     assert plan.val <= 10

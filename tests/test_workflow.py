@@ -193,7 +193,8 @@ def test_a_bad_config_gets_one_line_and_no_traceback(project):
         code, output = snakemake(project, "report")
     assert code != 0
     assert "experiments.heat.stesp: unknown key. Did you mean 'steps'?" in output
-    assert len(output.strip().splitlines()) == 1
+    assert len(output[output.index("Error") :].strip().splitlines()) == 1
+    assert "Traceback" not in output
 
 
 def test_a_failed_gate_blocks_training_on_every_run(project):

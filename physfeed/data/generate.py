@@ -7,12 +7,13 @@ import torch
 
 from physfeed.data.spec import CHUNK_POINTS, DatasetSpec, chunk_samples
 from physfeed.data.store import StoreWriter
+from physfeed.feedback.newton import solve
 from physfeed.feedback.residual import worst_relative_residual
 from physfeed.files import written_aside
 from physfeed.numerics.batches import blockwise, convert, joined, pieces
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Invariant, Problem
-from physfeed.problems.running import draw, solve
+from physfeed.problems.running import draw
 from physfeed.progress import Progress
 from physfeed.settings import Settings
 

@@ -1,7 +1,8 @@
 """Everything that decides a dataset's contents, and how it is cut into chunks and shards."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +10,7 @@ from physfeed.errors import PhysfeedError
 from physfeed.numerics.batches import pieces
 from physfeed.numerics.grid import Grid
 from physfeed.problems.base import Problem
+from physfeed.problems.layout import Layout
 from physfeed.problems.lookup import find_problem
 from physfeed.problems.running import STREAMS, SampleName, stepping_grid
 from physfeed.settings import Points, Settings, Whole
@@ -41,33 +43,72 @@ def chunk_samples(grid: Grid) -> int:
     return max(1, min(CHUNK_SAMPLES, CHUNK_POINTS // grid.size))
 
 
+class Source(Settings):
+    path: Path = Field(description="zarr, NetCDF, npz, `.pt`, `.mat` or HDF5.")
+    inputs: list[str] = Field([], description="The file's input arrays, in the problem's order.")
+    outputs: list[str] = Field([], description="The file's output arrays, in the problem's order.")
+    dims: list[Literal["sample", "t", "x", "y", "z"]] = Field(
+        [], description="The axes of an output array, in the order that it is stored."
+    )
+    periodic: list[Literal["x", "y", "z"]] = Field([], description="With no problem: these axes.")
+    placement: Literal["nodes", "no_far_wall", "centres"] | None = Field(
+        None, description="Where points lie between walls: `nodes`, `no_far_wall` or `centres`."
+    )
+    drop: list[Whole] = Field([], description="Samples to leave out, by their place in the file.")
+
+
+class Origin(Settings):
+    """What was found in a dataset's file, and what was assumed."""
+
+    source: Source
+    digest: str
+    layout: Layout
+    notes: list[str]
+    filled_sides: list[str]
+    """Walls that the file lacks, whose values came from the problem's conditions."""
+    extents: dict[str, float]
+    """The length of each axis that has coordinates in the file."""
+
+
 class DatasetSpec(Settings):
     """A dataset with no default left open."""
 
-    problem: str
+    problem: str | None = None
     parameters: dict[str, Any]
     grid: Points
     solve_grid: Points
     samples: Splits
     seed: Whole
+    origin: Origin | None = None
 
     @cached_property
     def pde(self) -> Problem:
+        if self.problem is None:
+            raise PhysfeedError("the dataset names no problem, so it has no equations")
         return find_problem(self.problem, self.parameters)
 
     @cached_property
+    def layout(self) -> Layout:
+        return self.origin.layout if self.origin else self.pde.layout
+
+    @property
+    def equation(self) -> str:
+        return self.pde.equation if self.problem else "no equation given"
+
+    @cached_property
     def stored_grid(self) -> Grid:
-        return self.pde.layout.grid(self.grid)
+        return self.layout.grid(self.grid)
 
     @cached_property
     def solver_grid(self) -> Grid:
-        return stepping_grid(self.pde, self.pde.layout.grid(self.solve_grid))
+        grid = self.layout.grid(self.solve_grid)
+        return grid if self.origin else stepping_grid(self.pde, grid)
 
     def changed(self, **changes: Any) -> "DatasetSpec":
         return DatasetSpec.model_validate({**self.model_dump(), **changes})
 
     def check(self) -> None:
-        asked = self.pde.layout.grid(self.solve_grid)
+        asked = self.layout.grid(self.solve_grid)
         for fine, axis in zip(asked.axes, self.stored_grid.axes, strict=True):
             if fine.intervals % axis.intervals:
                 fits = [axis.with_intervals(axis.intervals * n).points for n in (1, 2, 3, 4)]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -28,26 +28,42 @@ def coordinate_attributes(grid: Grid, name: str) -> dict[str, Any]:
     return {"kind": grid[name].kind, "length": grid[name].length}
 
 
+class Readable(Protocol):
+    """What the gates need of a dataset."""
+
+    spec: DatasetSpec
+    layout: Layout
+    grid: Grid
+    samples: Splits
+    chunk: int
+
+    @property
+    def numbers(self) -> np.ndarray: ...
+
+    def read_unchecked(self, names: Iterable[str], samples: range) -> Fields: ...
+
+
 class StoreWriter:
     """Creates a store of full size and fills in the chunks that it is given."""
 
     def __init__(self, path: Path, spec: DatasetSpec) -> None:
-        self._spec, self._path, layout = spec, path, spec.pde.layout
+        self._spec, self._path, layout = spec, path, spec.layout
         quantities = {**layout.inputs, **layout.outputs}
         described = layout.model_dump(mode="json")
         self._group = zarr.create_group(
             path,
             attributes={
                 "format_version": FORMAT_VERSION,
-                "equation": spec.pde.equation,
+                "equation": spec.equation,
                 "units": {name: quantity.unit for name, quantity in quantities.items()},
                 "boundaries": described["conditions"],
                 "layout": described,
-                **spec.model_dump(mode="json"),
+                **spec.model_dump(mode="json", exclude=set() if spec.origin else {"origin"}),
             },
         )
+        labels = "split source_index" if spec.origin else "split"
         self._arrays = {
-            name: self._create(name, layout.axes_of(name), units=q.unit, coordinates="split")
+            name: self._create(name, layout.axes_of(name), units=q.unit, coordinates=labels)
             for name, q in quantities.items()
         }
 
@@ -80,7 +96,7 @@ class StoreWriter:
                 field.float().numpy().reshape(-1, *array.shape[1:])
             )
 
-    def describe(self) -> None:
+    def describe(self, source_index: np.ndarray | None = None) -> None:
         """Add the coordinates and the index of arrays. One shard does this for all."""
         grid, ranges = self._spec.stored_grid, self._spec.samples.ranges
         for axis in grid.axes:
@@ -97,6 +113,10 @@ class StoreWriter:
             "split", shape=labels.shape, dtype=str, compressors=_CODEC, dimension_names=("sample",)
         )
         split[:] = labels
+        if source_index is not None:
+            self._group.create_array(
+                "source_index", data=source_index, compressors=_CODEC, dimension_names=("sample",)
+            )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(self._path)
@@ -114,7 +134,7 @@ class Store:
                 f"{path} has format version {attributes.get('format_version')}, "
                 f"and this release reads version {FORMAT_VERSION}"
             )
-        self.spec = DatasetSpec(**{key: attributes[key] for key in DatasetSpec.model_fields})
+        self.spec = DatasetSpec(**{key: attributes.get(key) for key in DatasetSpec.model_fields})
         self.layout = Layout.model_validate(attributes["layout"])
         self.grid = self.layout.grid(self.spec.grid)
         self.samples: Splits = self.spec.samples
@@ -131,6 +151,11 @@ class Store:
             f"the dataset is damaged from sample {sample}: {cause}. "
             f"Delete {self.path.resolve()} and run again to rebuild it."
         )
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """What messages call each sample: its place in the file that it came from, if any."""
+        return self._group["source_index"][:] if self.spec.origin else np.arange(self.samples.total)
 
     def read_unchecked(self, names: Iterable[str], samples: range) -> Fields:
         return {

@@ -16,7 +16,7 @@ from physfeed.feedback.residual import relative_residual
 from physfeed.files import write_json, written_aside
 from physfeed.models.operator import Operator
 from physfeed.models.saved import load_model
-from physfeed.numerics.batches import blockwise, convert, relative_l2
+from physfeed.numerics.batches import convert, relative_l2, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
 from physfeed.progress import Progress
@@ -43,40 +43,45 @@ class Grader:
         self._samples: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         self._estimates: list[Tensor] = []
 
-    def _add(self, fields: Fields) -> Fields:
+    def _add(self, fields: Fields) -> None:
         store, layout, grid = self._store, self._store.layout, self._store.grid
-        inputs, problem = {name: fields[name] for name in layout.inputs}, store.spec.pde
-        prediction = self._model(inputs, grid)
-        residuals = relative_residual(problem, convert(inputs | prediction, torch.float64), grid)
-        baselines = {"mean_baseline": self._mean}
-        if sum(map(len, self._estimates)) < ESTIMATED_SAMPLES:
-            estimate = assess(problem, inputs | prediction, grid).estimate
-            self._estimates.append(estimate / distance(layout, prediction, fields))
-            baselines["correction_alone"] = correction_alone(problem, inputs, grid, self._effort)
+        inputs = {name: fields[name] for name in layout.inputs}
+        prediction, baselines = self._model(inputs, grid), {"mean_baseline": self._mean}
+        if store.spec.problem:
+            problem, whole = store.spec.pde, convert(inputs | prediction, torch.float64)
+            for name, values in relative_residual(problem, whole, grid).items():
+                self._samples[name, "residual"].append(values.numpy())
+            if sum(map(len, self._estimates)) < ESTIMATED_SAMPLES:
+                estimate = assess(problem, whole, grid).estimate
+                self._estimates.append(estimate / distance(layout, prediction, fields))
+                baselines["correction_alone"] = correction_alone(
+                    problem, inputs, grid, self._effort
+                )
         for name, scorer in self._scorers.items():
             errors = scorer.add(
                 _frames(prediction[name], store, name), _frames(fields[name], store, name)
             )
             self._samples[name, "rel_l2"].append(errors)
-            self._samples[name, "residual"].append(residuals[name].numpy())
             for column, guess in baselines.items():
                 pair = (layout.predicted(name, field[name]) for field in (guess, fields))
                 self._samples[name, column].append(relative_l2(*pair).numpy())
-        return {}
 
     def grade(self, progress: Progress) -> list[dict[str, Any]]:
         store, layout = self._store, self._store.layout
         for block in store.blocks([*layout.inputs, *layout.outputs], store.samples.ranges["test"]):
-            blockwise(self._add, block, store.grid.size, BLOCK_POINTS)
+            for part in split(block, store.grid.size, BLOCK_POINTS):
+                self._add(part)
             progress(f"scoring on {store.grid}")
-        ratios = torch.cat(self._estimates)
+        ratios = torch.cat([torch.empty(0), *self._estimates])
         return [
             {
                 "grid": str(store.grid),
                 "field": name,
                 **scorer.result(),
                 **{
-                    column: float(np.concatenate(self._samples[name, column]).mean())
+                    column: float(
+                        np.concatenate(self._samples[name, column] or [np.full(1, np.nan)]).mean()
+                    )
                     for column in ("residual", "mean_baseline", "correction_alone")
                 },
                 "estimate_within_20": float(((ratios - 1).abs() <= 0.2).double().mean()),

@@ -20,7 +20,7 @@ from physfeed.problems.base import Problem
 Jacobian = Callable[[Fields], Fields]
 
 
-def _linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jacobian]:
+def linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jacobian]:
     """The residual, and its Jacobian as a function.
 
     Jv is the derivative of wᵀJ with respect to w. That graph is built once and replayed for each
@@ -52,7 +52,7 @@ def default_correction(
     problem: Problem, fields: Fields, grid: Grid, effort: Effort
 ) -> Solved[Fields]:
     """Krylov iteration on the autodiff Jacobian. It needs nothing but `equations`."""
-    values, jacobian = _linearise(problem, fields, grid)
+    values, jacobian = linearise(problem, fields, grid)
     names, layout = list(problem.outputs), problem.layout
     inverses = {name: fitted_inverse(jacobian, name, values, layout, grid) for name in names}
     # Each field in units of its own size, or the largest alone would steer the iteration.
@@ -78,7 +78,7 @@ def default_correction(
 def corrected(problem: Problem, fields: Fields, grid: Grid, effort: Effort) -> Solved[Fields]:
     """u − δ(u), with the conditions imposed. Nothing is differentiated through it."""
     start = {**fields, **problem.layout.impose(fields, grid)}
-    if type(problem).correction is Problem.correction:
+    if not problem.defines("correction"):
         delta = default_correction(problem, start, grid, effort)
     else:
         delta = problem.correction(start, residual(problem, start, grid), grid, effort)

@@ -1,34 +1,44 @@
 """How far fields are from satisfying their equations and conditions."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 from physfeed.errors import PhysfeedError
 from physfeed.numerics.batches import ratio
 from physfeed.numerics.calculus import Calculus
-from physfeed.numerics.grid import Fields, Grid
+from physfeed.numerics.grid import Fields, Grid, on_side
 from physfeed.problems.base import Problem
-from physfeed.problems.layout import Layout, on_side
+from physfeed.problems.layout import Layout
 
 
-def _terms(problem: Problem, fields: Fields, grid: Grid) -> dict[str, list[Tensor]]:
-    like = fields[next(iter(problem.outputs))]
-    equations = problem.equations(fields, Calculus(grid, like))
-    if set(equations) != set(problem.outputs):
-        raise PhysfeedError(
-            f"equations() must have one entry for each of {list(problem.outputs)}, "
-            f"but has {list(equations)}"
-        )
-    return {
-        name: [
-            torch.as_tensor(term, dtype=like.dtype, device=like.device).expand_as(like)
-            for term in equations[name].values()
-        ]
-        for name in problem.outputs
-    }
+def terms_of(problem: Problem, fields: Fields, grid: Grid) -> dict[str, Fields]:
+    """Each output's equation as named terms, all of the output's shape."""
+    layout, like = problem.layout, fields[next(iter(problem.outputs))]
+    gradients = [(fields[name], layout.gradients(name, fields, grid)) for name in layout.outputs]
+    equations = problem.equations(fields, Calculus(grid, like, gradients))
+    found: dict[str, Fields] = {}
+    for name in layout.outputs:
+        terms = equations.get(name) if isinstance(equations, Mapping) else None
+        if not isinstance(terms, Mapping) or len(terms) < 2:
+            raise PhysfeedError(
+                f"equations() must give '{name}' a dict of two or more named terms that sum to 0"
+            )
+        found[name] = {}
+        for label, term in terms.items():
+            term = torch.as_tensor(term, dtype=like.dtype, device=like.device)
+            sizes = zip(term.shape, like.shape, strict=False)
+            if term.ndim not in (0, like.ndim) or any(n not in (1, full) for n, full in sizes):
+                raise PhysfeedError(
+                    f"in equations(), '{label}' has shape {tuple(term.shape)}, "
+                    f"but '{name}' has {tuple(like.shape)}"
+                )
+            found[name][label] = term.expand_as(like)
+    return found
 
 
-def _unknown(field: Tensor, held: list[str], grid: Grid) -> Tensor:
+def where_unknown(field: Tensor, held: list[str], grid: Grid) -> Tensor:
     """The view of a field without the sides on which it is given."""
     for side in held:
         dim = grid.dim(side[:-1])
@@ -36,9 +46,10 @@ def _unknown(field: Tensor, held: list[str], grid: Grid) -> Tensor:
     return field
 
 
-def _total(terms: list[Tensor]) -> Tensor:
-    total = terms[0].clone() if len(terms) == 1 else terms[0] + terms[1]
-    for term in terms[2:]:
+def _total(terms: Fields) -> Tensor:
+    first, second, *others = terms.values()
+    total = first + second
+    for term in others:
         total += term
     return total
 
@@ -46,7 +57,7 @@ def _total(terms: list[Tensor]) -> Tensor:
 def residual(problem: Problem, fields: Fields, grid: Grid) -> Fields:
     """The sum of each equation's terms, and zero where the field is given."""
     layout = problem.layout
-    totals = {name: _total(terms) for name, terms in _terms(problem, fields, grid).items()}
+    totals = {name: _total(terms) for name, terms in terms_of(problem, fields, grid).items()}
     for name, total in totals.items():
         for side in layout.held_sides(name):
             on_side(total, grid, side).zero_()
@@ -57,11 +68,11 @@ def relative_residual(problem: Problem, fields: Fields, grid: Grid) -> Fields:
     """Per sample, the norm of each equation's residual over that of its largest term."""
     layout, relative = problem.layout, {}
     inside = tuple(range(1, len(grid.axes) + 1))
-    for name, terms in _terms(problem, fields, grid).items():
+    for name, terms in terms_of(problem, fields, grid).items():
         held = layout.held_sides(name)
         total, *sizes = (
-            torch.linalg.vector_norm(_unknown(term, held, grid), dim=inside)
-            for term in (_total(terms), *terms)
+            torch.linalg.vector_norm(where_unknown(term, held, grid), dim=inside)
+            for term in (_total(terms), *terms.values())
         )
         relative[name] = ratio(total, torch.stack(sizes).amax(dim=0))
     return relative

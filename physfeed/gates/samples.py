@@ -1,5 +1,6 @@
-"""Checks on every sample, from one pass over the store."""
+"""Checks on every sample, from one pass over the data."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,25 +8,34 @@ import torch
 import xxhash
 from torch import Tensor
 
-from physfeed.data.store import Store
+from physfeed.data.store import Readable
+from physfeed.feedback.correction import corrected
+from physfeed.feedback.estimate import distance
 from physfeed.feedback.residual import condition_gaps, worst_relative_residual
-from physfeed.gates.verdict import Verdict, every_sample
+from physfeed.gates.verdict import Verdict, every_sample, unjudged
 from physfeed.numerics.batches import blockwise, largest, pieces, ratio, sample_count
 from physfeed.numerics.grid import Fields
-from physfeed.problems.base import Invariant, Problem
+from physfeed.numerics.krylov import Effort
+from physfeed.problems.base import Invariant
 from physfeed.progress import Progress
 
 CONDITION_LIMIT = 1e-5
+BLOCK_POINTS = 2**18
+SCREENING = Effort(iterations=10, tolerance=0.1)
 
 
 @dataclass(frozen=True)
 class Scan:
     """A few numbers for each stored sample."""
 
-    not_finite: Tensor
+    sizes: Tensor
+    """The largest magnitude, by sample and field."""
     condition_gap: Tensor
-    residual: Tensor
+    repeated_frames: Tensor
+    suspicion: Tensor
     digests: np.ndarray
+    invariants: dict[str, Invariant]
+    """Only for data from a file. A solver's are measured on its own grid."""
 
 
 def _digests(inputs: Fields) -> list[bytes]:
@@ -36,50 +46,104 @@ def _digests(inputs: Fields) -> list[bytes]:
     ]
 
 
-def scan(store: Store, problem: Problem, progress: Progress) -> Scan:
-    layout, grid, total = store.layout, store.grid, store.samples.total
+def _repeats(field: Tensor, size: Tensor) -> Tensor:
+    """Frames equal to the one before, amid change. A field that has come to rest has none."""
+    change = torch.nn.functional.pad(field.diff(dim=1).flatten(2).abs_().amax(dim=2), (1, 1))
+    beside = torch.maximum(change[:, :-2], change[:, 2:])
+    return ((change[:, 1:-1] == 0) & (beside > 1e-4 * size[:, None])).sum(dim=1)
+
+
+def scan(data: Readable, progress: Progress) -> Scan:
+    spec, layout, grid, total = data.spec, data.layout, data.grid, data.samples.total
+    limits: dict[str, float] = {}
 
     def measure(fields: Fields) -> Fields:
         sizes = {name: largest(field) for name, field in fields.items()}
-        broken = ~torch.isfinite(torch.stack(list(sizes.values())))
-        gaps = condition_gaps(layout, fields, grid)
-        relative = [ratio(largest(gap), sizes[name]) for name, gap in gaps.items()]
-        return {
-            "not_finite": broken.sum(dim=0).float(),
-            "condition_gap": torch.stack([torch.zeros(broken.shape[1]), *relative]).amax(dim=0),
-            "residual": worst_relative_residual(problem, fields, grid),
+        none = torch.zeros(sample_count(fields))
+        gaps = [
+            ratio(largest(gap), sizes[n]) for n, gap in condition_gaps(layout, fields, grid).items()
+        ]
+        repeats = [_repeats(fields[n], sizes[n]) for n in layout.outputs if grid.transient]
+        found = {
+            "sizes": torch.stack(list(sizes.values()), dim=1),
+            "condition_gap": torch.stack([none, *gaps]).amax(dim=0),
+            "repeated_frames": torch.stack([none, *repeats]).amax(dim=0),
+            "suspicion": worst_relative_residual(spec.pde, fields, grid) if spec.problem else none,
         }
+        if spec.problem and spec.origin:
+            for name, invariant in spec.pde.invariants(fields, grid).items():
+                found[f"invariant:{name}"], limits[name] = invariant.violation, invariant.limit
+            if not grid.transient:  # subsampling can drown the plain residual, but not δ
+                repaired = corrected(spec.pde, fields, grid, SCREENING).value
+                found["suspicion"] = distance(layout, fields, repaired)
+        return found
 
-    measured = {name: torch.empty(total) for name in ("not_finite", "condition_gap", "residual")}
+    measured: Fields = {}
     digests = np.empty(total, dtype="S16")
-    for piece in pieces(range(total), store.chunk):
-        fields = store.read_unchecked([*layout.inputs, *layout.outputs], piece)
-        for name, values in blockwise(measure, fields, grid.size, 2**18).items():
+    for piece in pieces(range(total), data.chunk):
+        fields = data.read_unchecked([*layout.inputs, *layout.outputs], piece)
+        for name, values in blockwise(measure, fields, grid.size, BLOCK_POINTS).items():
+            if name not in measured:
+                measured[name] = torch.empty(total, *values.shape[1:])
             measured[name][piece.start : piece.stop] = values
         digests[piece.start : piece.stop] = _digests({n: fields[n] for n in layout.inputs})
         progress(f"checked {piece.stop} of {total} samples")
-    return Scan(digests=digests, **measured)
+    invariants = {
+        n: Invariant(measured.pop(f"invariant:{n}"), limit) for n, limit in limits.items()
+    }
+    return Scan(digests=digests, invariants=invariants, **measured)
 
 
 def finite(found: Scan) -> Verdict:
     return every_sample(
         "finite",
-        found.not_finite,
+        (~found.sizes.isfinite()).sum(dim=1).float(),
         0,
         "fields of one sample that hold NaN or infinity",
-        "The solve blew up, or a chunk is missing. Use a finer solve_grid, or delete the store "
-        "to rebuild it.",
+        "The solve blew up, or part of the data is missing. Solve on a finer grid; if a chunk "
+        "was lost, delete the store to rebuild it.",
     )
 
 
-def conditions(found: Scan) -> Verdict:
+def magnitude(found: Scan) -> Verdict:
+    """The limit follows the data's own spread, taken robustly, so wide ranges are no fault."""
+    logs = torch.where(found.sizes.isfinite() & (found.sizes > 0), found.sizes.log(), math.nan)
+    above = logs - logs.nanmedian(dim=0).values
+    spread = 1.5 * above.abs().nanmedian(dim=0).values.nan_to_num()
+    allowed = (10 * spread).clamp(min=math.log(30))
+    return every_sample(
+        "magnitude",
+        (above.nan_to_num() - allowed).amax(dim=1).double().exp(),
+        1,
+        "a sample's largest value, over the most that the other samples make plausible",
+        "A sample is huge beside the others: its solve blew up, or it holds a fill value.",
+    )
+
+
+def conditions(found: Scan, data: Readable) -> Verdict:
+    filled = data.spec.origin.filled_sides if data.spec.origin else []
+    held = {side for name in data.layout.outputs for side in data.layout.held_sides(name)}
+    if not held - set(filled):
+        return unjudged("walls_and_start", "the data has no wall or start whose value is known")
     return every_sample(
         "walls_and_start",
         found.condition_gap,
         CONDITION_LIMIT,
-        "the largest departure from a given value, over the field's size",
-        "The output must take the values in conditions() on the walls themselves, and its first "
-        "frame must be the start. Check too that inputs and outputs are in step.",
+        f"the largest departure from the given value on {', '.join(sorted(held - set(filled)))}, "
+        "over the field's size",
+        "The output must take its given values on the walls themselves, and its first frame must "
+        "be the start. Look for walls that are shifted by a cell or periodic, swapped axes, and "
+        "inputs and outputs that are out of step. For a file, see `placement`.",
+    )
+
+
+def repeated_frames(found: Scan) -> Verdict:
+    return every_sample(
+        "repeated_frames",
+        found.repeated_frames,
+        0,
+        "frames of one sample that equal the one before, while the field is changing",
+        "A frame was saved twice, or a step was skipped.",
     )
 
 
@@ -89,9 +153,9 @@ def equations(measured: Invariant) -> Verdict:
         measured.violation,
         measured.limit,
         "the residual on the solver's grid, over the largest term",
-        "The solver's output does not satisfy equations(). If only some samples fail, the solve "
-        "is under-resolved or unconverged: use a finer solve_grid. If all do, compare the "
-        "coefficients, terms and axis order of solve() and equations().",
+        "Make solve() and equations() agree. For an under-resolved solve, use a finer solve_grid. "
+        "A solver with another stencil agrees only to the size of its truncation error, which "
+        "the problem states as residual_limit.",
     )
 
 
@@ -101,27 +165,27 @@ def invariant(name: str, measured: Invariant) -> Verdict:
         measured.violation,
         measured.limit,
         "how far the invariant is broken, over the field's size",
-        "The solve is unstable, under-resolved or has a wrong sign. Try a finer solve_grid.",
+        "No true solution does this. The solve is unstable or under-resolved, or has a wrong sign.",
     )
 
 
-def duplicates(found: Scan, store: Store) -> Verdict:
+def duplicates(found: Scan, data: Readable) -> Verdict:
     _, first, group = np.unique(found.digests, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[group] != np.arange(len(group))).tolist()
 
     def named(sample: int) -> str:
-        split = next(name for name, span in store.samples.ranges.items() if sample in span)
-        return f"{sample} ({split})"
+        split = next(name for name, span in data.samples.ranges.items() if sample in span)
+        return f"{data.numbers[sample]} ({split})"
 
-    meaning = "samples whose inputs repeat an earlier one's"
-    if repeats:
-        meaning += f"; {named(repeats[-1])} repeats {named(int(first[group[repeats[-1]]]))}"
     return Verdict(
         "duplicates",
         len(repeats),
         0,
         not repeats,
-        meaning,
-        "sample() must draw from the generator that it is given, and vary enough for this grid.",
+        "samples whose inputs repeat an earlier one's, within or across splits",
+        "Each sample needs inputs of its own. A sampler must draw from the generator that it is "
+        "given, and vary enough for the grid.",
         repeats[-1] if repeats else None,
+        tuple(repeats),
+        f"{named(repeats[-1])} repeats {named(int(first[group[repeats[-1]]]))}" if repeats else "",
     )

@@ -1,24 +1,34 @@
-"""Checks on the solver itself, against the problem's exact case."""
+"""Checks on the problem itself: its solver against its exact case, and its derivatives."""
 
 import itertools
 import math
 
+import torch
+
+from physfeed.feedback.correction import linearise
 from physfeed.feedback.estimate import distance
-from physfeed.gates.verdict import Verdict
+from physfeed.feedback.newton import solve
+from physfeed.feedback.residual import residual
+from physfeed.gates.verdict import Verdict, unjudged
 from physfeed.numerics.grid import Grid
 from physfeed.problems.base import Problem
-from physfeed.problems.running import exact_case, solve, stepping_grid
+from physfeed.problems.running import draw, exact_case, stepping_grid
 
 EXACT_LIMIT = 1e-2
 ORDER_SLACK = 0.3
+DERIVATIVE_LIMIT = 1e-5
 # Below this, an error may be rounding or an iteration's tolerance, and shows no order.
 ERROR_FLOOR = 1e-6
 
 
+def _coarsest(grid: Grid) -> Grid:
+    intervals = 16 if len(grid.space) < 3 else 8
+    return Grid(tuple(axis.with_intervals(intervals) for axis in grid.axes))
+
+
 def exact_errors(problem: Problem, grid: Grid) -> list[float]:
     """The solver's error on three grids, each twice as fine as the last along every axis."""
-    intervals = 16 if len(grid.space) < 3 else 8
-    coarsest = stepping_grid(problem, Grid(tuple(a.with_intervals(intervals) for a in grid.axes)))
+    coarsest = stepping_grid(problem, _coarsest(grid))
     errors = []
     for level in (coarsest.refined(factor) for factor in (1, 2, 4)):
         case = exact_case(problem, level)
@@ -55,3 +65,41 @@ def convergence_order(errors: list[float], promised: float) -> Verdict:
         "The solver does not converge as promised. An error that stalls points to a wrong "
         "coefficient or an unconverged solve; first order points to a wall off by a cell.",
     )
+
+
+def differentiable(problem: Problem, grid: Grid) -> Verdict:
+    """Autodiff against a central difference. A term that passes through NumPy escapes the first."""
+    grid, generator = _coarsest(grid), torch.Generator().manual_seed(0)
+    inputs = draw(problem, grid, [(0, 0, 0)])
+    point, direction = (
+        {
+            n: 0.5 + torch.rand((1, *grid.shape), dtype=torch.float64, generator=generator)
+            for n in problem.outputs
+        }
+        for _ in range(2)
+    )
+    found = linearise(problem, inputs | point, grid)[1](direction)
+    ahead, behind = (
+        residual(problem, inputs | {n: point[n] + step * direction[n] for n in point}, grid)
+        for step in (1e-5, -1e-5)
+    )
+    gaps = [(ahead[n] - behind[n]).div(2e-5).sub(found[n]).norm() / found[n].norm() for n in found]
+    gap = float(torch.stack(gaps).max())
+    return Verdict(
+        "differentiable",
+        gap,
+        DERIVATIVE_LIMIT,
+        gap <= DERIVATIVE_LIMIT,
+        "the gap between the derivative of equations() by autodiff and by differences",
+        "Part of equations() cannot be differentiated. Write it with torch operations, without "
+        "NumPy, .detach() or .item().",
+    )
+
+
+def checks(problem: Problem, grid: Grid) -> list[Verdict]:
+    verdicts = [differentiable(problem, grid)]
+    if not problem.defines("exact"):
+        reason = "the problem has no exact() case"
+        return [*verdicts, unjudged("exact_solution", reason), unjudged("order", reason)]
+    errors = exact_errors(problem, grid)
+    return [*verdicts, exact_solution(errors), convergence_order(errors, problem.order)]

@@ -12,8 +12,8 @@ from physfeed.models.config import ModelSettings, mode_counts
 from physfeed.models.fno import FastFNO
 from physfeed.models.gradient_head import integrated
 from physfeed.numerics.batches import sample_count
-from physfeed.numerics.grid import Axis, Fields, Grid
-from physfeed.problems.layout import Layout, on_side
+from physfeed.numerics.grid import Axis, Fields, Grid, on_side
+from physfeed.problems.layout import Layout
 
 # An axis that is not periodic is extended by about this share, to keep its two ends apart.
 PADDING = 1 / 8

@@ -60,18 +60,13 @@ def pieces(samples: range, size: int) -> Iterator[range]:
             yield piece
 
 
+def split(fields: Fields, points: int, limit: int) -> Iterator[Fields]:
+    """Blocks of about `limit` points, for samples of `points` points each."""
+    size = max(1, limit // points)
+    return (select(fields, slice(i, i + size)) for i in range(0, sample_count(fields), size))
+
+
 def blockwise(
     function: Callable[[Fields], Fields], fields: Fields, points: int, limit: int = CACHE_POINTS
 ) -> Fields:
-    """Apply `function` to blocks of about `limit` points, for samples of `points` points each."""
-    total, size = sample_count(fields), max(1, limit // points)
-    if total <= size:
-        return function(fields)
-    results: Fields = {}
-    for start in range(0, total, size):
-        block = slice(start, start + size)
-        for name, field in function(select(fields, block)).items():
-            if name not in results:
-                results[name] = field.new_empty((total, *field.shape[1:]))
-            results[name][block] = field
-    return results
+    return joined([function(block) for block in split(fields, points, limit)])

@@ -1,21 +1,18 @@
 """Derivatives on a grid: spectral on periodic axes, second order between walls, sixth in time."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from physfeed.numerics.grid import Axis, Grid
+from physfeed.numerics.grid import Axis, Grid, on_side
 from physfeed.numerics.products import along
 
 TIME_ORDER = 6
-
-
-def wavenumbers(axis: Axis) -> Tensor:
-    """Angular wavenumbers of a real FFT along a periodic axis."""
-    return torch.arange(axis.points // 2 + 1, dtype=torch.float64) * (2 * math.pi / axis.length)
 
 
 @lru_cache(maxsize=64)
@@ -53,11 +50,11 @@ class Diffusion:
     to a fine solve than the arithmetic or the harmonic mean.
     """
 
-    def __init__(self, grid: Grid, coefficient: Tensor | None = None) -> None:
+    def __init__(self, grid: Grid, coefficient: Tensor | None = None, only: str = "") -> None:
         root = None if coefficient is None else coefficient.sqrt()
         self._faces: list[tuple[int, Tensor | float]] = []
         for axis in grid.axes:
-            if axis.kind != "walled":
+            if axis.kind != "walled" or only not in ("", axis.name):
                 continue
             dim = grid.dim(axis.name)
             face: Tensor | float = axis.spacing**-2
@@ -82,12 +79,16 @@ class Diffusion:
 
 
 class Calculus:
-    """What a problem's equations are handed. Each result has the dtype and device of `like`."""
+    """What a problem's equations are handed. Each result has the dtype and device of `like`.
 
-    def __init__(self, grid: Grid, like: Tensor) -> None:
-        self._grid, self._like = grid, like
-        self._periodic = [axis.name for axis in grid.axes if axis.kind == "periodic"]
-        self._walled = any(axis.kind == "walled" for axis in grid.axes)
+    `gradients` pairs each output with its outward derivative on the walls where that is given.
+    Second derivatives of that very tensor use it. Those of any other expression assume no flux.
+    """
+
+    def __init__(
+        self, grid: Grid, like: Tensor, gradients: Sequence[tuple[Tensor, Mapping[str, Any]]] = ()
+    ) -> None:
+        self._grid, self._like, self._gradients = grid, like, gradients
 
     def coordinate(self, name: str) -> Tensor:
         return self._grid.coordinate(name).to(self._like)
@@ -96,21 +97,35 @@ class Calculus:
         axis, dim = self._grid[name], self._grid.dim(name)
         if u.shape[dim] == 1:
             return torch.zeros_like(u)
+        if axis.kind == "walled" and order == 2:
+            return self._between_walls(u, None, name)
         if axis.kind != "periodic":
             return _difference(u, dim, axis, order)
         spectrum = torch.fft.rfft(u, dim=dim)
-        symbol = self._grid.along(name, 1j**order * wavenumbers(axis) ** order)
+        k = torch.arange(axis.points // 2 + 1, dtype=torch.float64) * (2 * math.pi / axis.length)
+        symbol = self._grid.along(name, 1j**order * k**order)
         return torch.fft.irfft(spectrum * symbol.to(spectrum), n=axis.points, dim=dim)
 
+    def _between_walls(self, u: Tensor, coefficient: Tensor | None, name: str) -> Tensor:
+        grid = self._grid
+        result = Diffusion(grid, coefficient, only=name)(u)
+        given = next((sides for field, sides in self._gradients if field is u), {})
+        for side, gradient in given.items():
+            if side[:-1] == name:
+                a = 1 if coefficient is None else on_side(coefficient, grid, side)
+                on_side(result, grid, side).add_(2 / grid[name].spacing * a * gradient)
+        return result
+
     def laplacian(self, u: Tensor) -> Tensor:
-        parts = [self.derivative(u, name, 2) for name in self._periodic]
-        if self._walled:
-            parts.append(Diffusion(self._grid)(u))
-        return sum(parts[1:], parts[0])
+        first, *others = (self.derivative(u, axis.name, 2) for axis in self._grid.space)
+        return sum(others, first)
 
     def diffusion(self, coefficient: Tensor, u: Tensor) -> Tensor:
-        """∇·(a∇u), for a positive coefficient a."""
-        parts = [self.derivative(coefficient * self.derivative(u, n), n) for n in self._periodic]
-        if self._walled:
-            parts.append(Diffusion(self._grid, coefficient)(u))
-        return sum(parts[1:], parts[0])
+        """∇·(a∇u), for a positive field a."""
+        first, *others = (
+            self.derivative(coefficient * self.derivative(u, axis.name), axis.name)
+            if axis.kind == "periodic"
+            else self._between_walls(u, coefficient, axis.name)
+            for axis in self._grid.space
+        )
+        return sum(others, first)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -112,6 +113,10 @@ class Grid:
     def coordinate(self, name: str) -> Tensor:
         return self.along(name, self[name].coordinates)
 
+    def mesh(self) -> tuple[np.ndarray, ...]:
+        """The coordinates of every point in space, as a NumPy array for each space axis."""
+        return np.meshgrid(*(axis.coordinates.numpy() for axis in self.space), indexing="ij")
+
     def with_points(self, points: Mapping[str, int]) -> "Grid":
         domain = {axis.name: Span(axis.kind, axis.length) for axis in self.axes}
         return Grid.over(domain, {**self.points, **points})
@@ -142,3 +147,8 @@ class Grid:
             above = field.index_select(dim, ((left + 1) % source.points).to(field.device))
             field = torch.lerp(below, above, self.along(axis.name, position - left).to(field))
         return field
+
+
+def on_side(field: Tensor, grid: Grid, side: str) -> Tensor:
+    """The view of a field on a side such as 'x-'. 't-' is the start."""
+    return field.narrow(grid.dim(side[:-1]), 0 if side[-1] == "-" else -1, 1)

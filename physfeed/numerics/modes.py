@@ -1,7 +1,9 @@
 """The Laplacian's eigenbasis on a grid."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import scipy.fft
 import torch
@@ -35,14 +37,18 @@ class AxisModes:
     def analyse(self, field: Tensor, dim: int) -> Tensor:
         if self.axis.kind == "periodic":
             return _hartley(field, dim)
-        if self._by_fft(field):
+        if self._by_fft(field, held=False):
+            return _cosine_transform(field, dim, scipy.fft.dct)
+        if self._by_fft(field, held=True):
             return _sine_transform(field.narrow(dim, 1, self.axis.points - 2), dim)
         return along(self._pair(field)[0], field, dim)
 
     def synthesise(self, amplitudes: Tensor, dim: int) -> Tensor:
         if self.axis.kind == "periodic":
             return _hartley(amplitudes, dim)
-        if self._by_fft(amplitudes):
+        if self._by_fft(amplitudes, held=False):
+            return _cosine_transform(amplitudes, dim, scipy.fft.idct)
+        if self._by_fft(amplitudes, held=True):
             wall = torch.zeros_like(amplitudes.narrow(dim, 0, 1))
             field = torch.cat([wall, amplitudes, wall], dim)
             inside = field.narrow(dim, 1, self.axis.points - 2)
@@ -52,8 +58,9 @@ class AxisModes:
             return field
         return along(self._pair(amplitudes)[1], amplitudes, dim)
 
-    def _by_fft(self, field: Tensor) -> bool:
-        return field.is_cpu and all(self.held) and self.axis.points > _MATRIX_POINTS[field.dtype]
+    def _by_fft(self, field: Tensor, held: bool) -> bool:
+        large = field.is_cpu and self.axis.points > _MATRIX_POINTS[field.dtype]
+        return large and self.held == (held, held)
 
     def _pair(self, like: Tensor) -> tuple[Tensor, Tensor]:
         key = (like.dtype, like.device)
@@ -72,6 +79,10 @@ class AxisModes:
 def _sine_transform(inside: Tensor, dim: int, overwrite: bool = False) -> Tensor:
     values = scipy.fft.dst(inside.numpy(), type=1, axis=dim, norm="ortho", overwrite_x=overwrite)
     return torch.from_numpy(values)
+
+
+def _cosine_transform(field: Tensor, dim: int, transform: Callable[..., Any]) -> Tensor:
+    return torch.from_numpy(transform(field.numpy(), type=1, axis=dim))
 
 
 def _hartley(field: Tensor, dim: int) -> Tensor:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from physfeed.numerics.grid import Axis
+from physfeed.numerics.grid import Axis, Grid
 
 
 @lru_cache(maxsize=32)
@@ -32,4 +32,15 @@ def cosine_series(
     field = deviations * rng.standard_normal(deviations.shape)
     for axis, modes in zip(axes, deviations.shape, strict=True):
         field = np.tensordot(field, _waves(axis, modes), axes=(0, 0))
+    return field
+
+
+def smooth_field(rng: np.random.Generator, grid: Grid, modes: int = 6) -> np.ndarray:
+    """A Gaussian field over the space axes, of deviation about 1. It is flat against each wall."""
+    waves = [_waves(axis, modes) for axis in grid.space]
+    numbers = [np.arange(len(rows)) % modes for rows in waves]
+    deviations = np.exp(-sum((2 * k / modes) ** 2 for k in np.ix_(*numbers)))
+    field = rng.standard_normal(deviations.shape) * deviations / np.linalg.norm(deviations)
+    for rows in waves:
+        field = np.tensordot(field, rows, axes=(0, 0))
     return field

@@ -2,17 +2,18 @@
 
 from physfeed.numerics.calculus import Calculus
 from physfeed.numerics.grid import Fields, Grid, Span
+from physfeed.numerics.random_fields import smooth_field
 from physfeed.problems.base import Invariant, Problem, Terms
-from physfeed.problems.layout import Conditions, NoFlux, Quantity, Value
+from physfeed.problems.layout import Conditions, Gradient, Quantity, Value
 from physfeed.settings import Number, Positive
 
 __all__ = [
     "Calculus",
     "Conditions",
     "Fields",
+    "Gradient",
     "Grid",
     "Invariant",
-    "NoFlux",
     "Number",
     "Positive",
     "Problem",
@@ -20,4 +21,5 @@ __all__ = [
     "Span",
     "Terms",
     "Value",
+    "smooth_field",
 ]

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,17 +54,17 @@ class Problem(Settings):
     def sample(self, rng: np.random.Generator, grid: Grid) -> Mapping[str, Any]:
         """Draw the inputs of one sample. What is drawn from `rng` must not depend on the grid."""
 
-    @abstractmethod
     def solve(self, inputs: Fields, grid: Grid) -> Mapping[str, Any]:
-        """The outputs for a batch of float64 inputs."""
+        """The outputs for a batch of float64 inputs. Without it, Newton's method on `equations`."""
+        raise NotImplementedError
 
     @abstractmethod
     def equations(self, fields: Fields, d: Calculus) -> Terms:
         """For each output, the named terms of its equation. They sum to zero. Differentiable."""
 
-    @abstractmethod
     def exact(self, grid: Grid) -> Mapping[str, Any]:
         """Inputs and outputs of one smooth case that is known without the solver."""
+        raise NotImplementedError
 
     def invariants(self, fields: Fields, grid: Grid) -> dict[str, Invariant]:
         return {}
@@ -85,7 +86,14 @@ class Problem(Settings):
         """
         return None
 
-    @property
+    def levels(self) -> dict[str, tuple[float, float]]:
+        """For an input that files store as a mask: the values of False and of True."""
+        return {}
+
+    def defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Problem, method)
+
+    @cached_property
     def layout(self) -> Layout:
         conditions = {name: dict(sides) for name, sides in self.conditions().items()}
         return Layout(

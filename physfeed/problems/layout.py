@@ -11,8 +11,18 @@ from torch import Tensor
 
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.numerics.batches import sample_count
-from physfeed.numerics.grid import AXIS_ORDER, Fields, Grid, Span
+from physfeed.numerics.grid import AXIS_ORDER, Fields, Grid, Span, on_side
 from physfeed.settings import Settings
+
+RESERVED = {
+    *AXIS_ORDER,
+    "sample",
+    "split",
+    "audit",
+    "source_index",
+    "error_estimate",
+    "error_bound",
+}
 
 
 @dataclass(frozen=True)
@@ -32,38 +42,45 @@ class Value:
 
 
 @dataclass(frozen=True)
-class NoFlux:
-    """Nothing crosses the wall (Neumann)."""
+class Gradient:
+    """The outward derivative is a number, or the input of that name (Neumann). 0 is no flux."""
 
-    kind: Literal["no_flux"] = "no_flux"
-
-
-Conditions = Mapping[str, Mapping[str, Value | NoFlux]]
+    value: float | str
+    kind: Literal["gradient"] = "gradient"
 
 
-def on_side(field: Tensor, grid: Grid, side: str) -> Tensor:
-    """The view of a field on a side such as 'x-'. 't-' is the start."""
-    return field.narrow(grid.dim(side[:-1]), 0 if side[-1] == "-" else -1, 1)
+Conditions = Mapping[str, Mapping[str, Value | Gradient]]
 
 
 class Layout(Settings):
     domain: dict[str, Span]
     inputs: dict[str, Quantity]
     outputs: dict[str, Quantity]
-    conditions: dict[str, dict[str, Value | NoFlux]]
+    conditions: dict[str, dict[str, Value | Gradient]]
 
     @model_validator(mode="after")
     def _consistent(self) -> "Layout":
         for name, span in self.domain.items():
             if name not in AXIS_ORDER or (name == "t") != (span.kind == "time"):
                 raise ValueError(f"axis '{name}': time must be named t, and space x, y or z")
+        if not self.inputs or not self.outputs or set(self.domain) <= {"t"}:
+            raise ValueError("a problem needs an input, an output and a space axis")
+        names = [*self.inputs, *self.outputs]
+        for name in names:
+            if not name.isidentifier() or name in RESERVED or names.count(name) > 1:
+                raise ValueError(f"a field cannot be named '{name}'; use a word of its own")
+            axes = {**self.inputs, **self.outputs}[name].axes
+            if axes is not None and (name in self.outputs or set(axes) - set(self.domain)):
+                raise ValueError(f"'{name}': only an input has axes, from {', '.join(self.domain)}")
         for output, sides in self.conditions.items():
             if output not in self.outputs:
                 raise ValueError(f"conditions for '{output}'. {nearest(output, self.outputs)}")
             for side, condition in sides.items():
                 if side not in self.sides:
                     raise ValueError(f"there is no side '{side}'. {nearest(side, self.sides)}")
-                source = getattr(condition, "value", None)
+                if side == "t-" and isinstance(condition, Gradient):
+                    raise ValueError("the start takes a Value; give a rate its own field")
+                source = condition.value
                 if isinstance(source, str) and source not in self.inputs:
                     raise ValueError(f"no input '{source}'. {nearest(source, self.inputs)}")
         return self
@@ -99,13 +116,21 @@ class Layout(Settings):
         given = self.conditions.get(output, {})
         return [side for side in self.sides if isinstance(given.get(side), Value)]
 
+    def _given(
+        self, kind: type, output: str, inputs: Fields, grid: Grid
+    ) -> Iterator[tuple[str, Any]]:
+        for side in self.sides:
+            condition = self.conditions.get(output, {}).get(side)
+            if condition is not None and isinstance(condition, kind):
+                value = condition.value
+                yield side, on_side(inputs[value], grid, side) if isinstance(value, str) else value
+
     def held_values(self, output: str, inputs: Fields, grid: Grid) -> Iterator[tuple[str, Any]]:
         """Each side on which the field is given, with its value there."""
-        for side in self.held_sides(output):
-            condition = self.conditions[output][side]
-            assert isinstance(condition, Value)
-            value = condition.value
-            yield side, on_side(inputs[value], grid, side) if isinstance(value, str) else value
+        return self._given(Value, output, inputs, grid)
+
+    def gradients(self, output: str, inputs: Fields, grid: Grid) -> dict[str, Any]:
+        return dict(self._given(Gradient, output, inputs, grid))
 
     def impose(self, fields: Fields, grid: Grid) -> Fields:
         """The outputs with their given values written in. Where sides meet, the start wins."""

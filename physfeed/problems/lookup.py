@@ -83,6 +83,6 @@ def find_problem(reference: str, parameters: Mapping[str, Any]) -> Problem:
         if missing := [side for side in layout.sides if side not in given]:
             raise PhysfeedError(
                 f"'{output}' has no condition on {', '.join(missing)}. None is assumed: "
-                "give each side a Value or NoFlux in conditions()."
+                "give each side a Value or Gradient in conditions()."
             )
     return problem

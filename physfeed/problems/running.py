@@ -43,16 +43,30 @@ def draw(problem: Problem, grid: Grid, samples: Sequence[SampleName]) -> Fields:
     return _checked(problem.layout, "sample", stacked, problem.inputs, grid, len(samples))
 
 
-def solve(problem: Problem, inputs: Fields, grid: Grid) -> Fields:
+def run_solver(problem: Problem, inputs: Fields, grid: Grid) -> Fields:
     # A copy, since a solver that works in place must not change the inputs that are stored.
     with torch.no_grad():
         outputs = problem.solve({name: field.clone() for name, field in inputs.items()}, grid)
     return _checked(problem.layout, "solve", outputs, problem.outputs, grid, sample_count(inputs))
 
 
+def _spread(values: Any, axes: tuple[str, ...], grid: Grid) -> Any:
+    """A formula in grid.coordinate() may lack the axes that it does not depend on."""
+    field = torch.as_tensor(values, dtype=torch.float64)
+    full = (1, *(axis.points if axis.name in axes else 1 for axis in grid.axes))
+    if field.ndim in (0, len(full)) and all(
+        n in (1, m) for n, m in zip(field.shape, full, strict=False)
+    ):
+        return field.expand(full)
+    return field[None] if field.ndim == len(axes) else field
+
+
 def exact_case(problem: Problem, grid: Grid) -> Fields:
     names = [*problem.inputs, *problem.outputs]
-    return _checked(problem.layout, "exact", problem.exact(grid), names, grid, 1)
+    case, layout = problem.exact(grid), problem.layout
+    if isinstance(case, Mapping):
+        case = {n: _spread(case[n], layout.axes_of(n), grid) for n in names if n in case}
+    return _checked(layout, "exact", case, names, grid, 1)
 
 
 def stepping_grid(problem: Problem, grid: Grid) -> Grid:

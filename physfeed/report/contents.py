@@ -1,5 +1,6 @@
 """What a report is made from."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ class DatasetEntry(Settings):
     def verdicts(self) -> list[dict[str, Any]]:
         return read_json(self.gate)
 
+    def checks(self, status: str) -> list[str]:
+        return [verdict["check"] for verdict in self.verdicts if verdict["status"] == status]
+
     @property
     def label_error(self) -> float:
         return next(v["value"] for v in self.verdicts if v["check"] == "label_error")
@@ -37,6 +41,17 @@ class RunEntry(Settings):
     @cached_property
     def results(self) -> dict[str, Any]:
         return read_json(self.scores / SCORES)
+
+    def validation(self, share: float = 1.0) -> float:
+        """The best validation error within that share of the steps."""
+        history = self.results["ledger"]["history"]
+        errors = [c["validation"] for c in history if c["step"] <= share * self.training.steps]
+        return min((error for error in errors if error >= 0), default=math.inf)
+
+    @property
+    def test_error(self) -> float:
+        """Of the worst field, on the run's own dataset."""
+        return max(row["rel_l2"] for row in self.results["rows"][0])
 
     @property
     def variant(self) -> str:

@@ -6,12 +6,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from physfeed.files import written_aside
+from physfeed.files import read_json, written_aside
 from physfeed.progress import Progress
 from physfeed.report import figures, tables
 from physfeed.report.contents import DatasetEntry, RunEntry
+from physfeed.report.predictions import Prediction
 from physfeed.settings import Settings
 
 TEMPLATE = Path(__file__).resolve().with_name("page.html")
@@ -31,11 +33,6 @@ def _spread(figure: tuple[float, float], percent: bool = False) -> str:
     return f"{_number(mean, percent)} ± {deviation * (100 if percent else 1):.2g}"
 
 
-def _final_validation(run: RunEntry) -> float:
-    errors = [check["validation"] for check in run.results["ledger"]["history"]]
-    return min((error for error in errors if error >= 0), default=math.inf)
-
-
 def _section(entry: DatasetEntry, runs: Sequence[RunEntry], rows: list[Any]) -> dict[str, Any]:
     runs = [run for run in runs if run.tests[0] == entry.name]
     section: dict[str, Any] = {
@@ -43,8 +40,8 @@ def _section(entry: DatasetEntry, runs: Sequence[RunEntry], rows: list[Any]) -> 
         "rows": [r for r in rows if r["dataset"] == entry.name],
     }
     if runs:
-        shown = min(runs, key=_final_validation)
-        outputs = entry.spec.pde.outputs
+        shown = min(runs, key=RunEntry.validation)
+        outputs = entry.spec.layout.outputs
         section |= {
             "curves": figures.learning_curves(runs),
             "shown": shown,
@@ -58,15 +55,21 @@ class Job(Settings):
     description: str
     datasets: list[DatasetEntry]
     runs: list[RunEntry]
+    predictions: dict[str, Prediction]
+    analyses: dict[str, Path]
 
     def run(self, output: Path, progress: Progress) -> None:
         """`output` is an empty file, named by the key, beside the report."""
         metrics = tables.metrics_table(self.runs, self.datasets)
         rows = tables.over_seeds(metrics)
+        judged = {name: claim.judge(self.runs) for name, claim in self.predictions.items()}
+        analyses = {name: read_json(path) for name, path in self.analyses.items()}
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         environment.filters.update(number=_number, spread=_spread)
         page = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
             study=self,
+            judged=judged,
+            analyses=analyses,
             sections=[_section(entry, self.runs, rows) for entry in self.datasets],
             settings={
                 run.title: run.training.model_dump(exclude_defaults=True) for run in self.runs
@@ -76,11 +79,22 @@ class Job(Settings):
             },
         )
         gates = tables.gates_table(self.datasets)
-        for old in output.parent.glob(".key-*"):
-            old.unlink()
-        contents = (page, metrics.to_csv(index=False), gates.to_csv(index=False))
-        for name, content in zip(FILES, contents, strict=True):
+        contents = dict(
+            zip(FILES, (page, metrics.to_csv(index=False), gates.to_csv(index=False)), strict=True)
+        )
+        if judged:
+            contents["predictions.csv"] = tables.predictions_table(judged).to_csv(index=False)
+        for name, found in analyses.items():
+            contents[f"analysis-{name}.csv"] = pd.DataFrame(found).to_csv(index=False)
+        for pattern in (
+            ".key-*",
+            "predictions.csv",
+            "analysis-*.csv",
+            *(f"outdated-{n}" for n in FILES),
+        ):
+            for old in output.parent.glob(pattern):
+                old.unlink()
+        for name, content in contents.items():
             with written_aside(output.with_name(name)) as scratch:
                 scratch.write_text(content, encoding="utf-8")
-            output.with_name(f"outdated-{name}").unlink(missing_ok=True)
         output.touch()

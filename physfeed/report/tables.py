@@ -1,11 +1,13 @@
 """metrics.csv, gates.csv, and the summaries over seeds that the page shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
 from physfeed.report.contents import DatasetEntry, RunEntry
+from physfeed.report.predictions import Finding
 
 SCORES = [
     *("rel_l2", "rmse", "nrmse", "max_error", "crmse", "brmse", "brmse_inner"),
@@ -16,13 +18,22 @@ COLUMNS = [
     *SCORES,
     *("label_error", "train_seconds", "mean_baseline", "correction_alone", "estimate_within_20"),
     *("correction_iterations", "steps", "chosen_step", "diverged", "variant"),
+    *("test_dataset", "train_label_error"),
 ]
 
 
 def gates_table(datasets: Sequence[DatasetEntry]) -> pd.DataFrame:
     rows = [{"dataset": entry.name, **verdict} for entry in datasets for verdict in entry.verdicts]
-    columns = ["dataset", "check", "value", "limit", "passed", "worst_sample"]
+    columns = ["dataset", "check", "value", "limit", "passed", "status", "worst_sample"]
     return pd.DataFrame(rows, columns=columns).astype({"worst_sample": "Int64"})
+
+
+def predictions_table(judged: Mapping[str, tuple[str, list[Finding]]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"prediction": name, "verdict": verdict, **asdict(finding)}
+        for name, (verdict, findings) in judged.items()
+        for finding in findings
+    )
 
 
 def metrics_table(runs: Sequence[RunEntry], datasets: Sequence[DatasetEntry]) -> pd.DataFrame:
@@ -39,18 +50,22 @@ def metrics_table(runs: Sequence[RunEntry], datasets: Sequence[DatasetEntry]) ->
             "seed": run.seed,
             "labels": run.results["labels"],
             "train_seconds": ledger["seconds"],
+            "train_label_error": label_errors[run.tests[0]] if run.results["labels"] else None,
             "steps": run.training.steps,
             **{name: ledger[name] for name in ("correction_iterations", "chosen_step", "diverged")},
         }
         for test, scored in zip(run.tests, run.results["rows"], strict=True):
-            rows += [{**shared, **row, "label_error": label_errors[test]} for row in scored]
+            rows += [
+                {**shared, **row, "test_dataset": test, "label_error": label_errors[test]}
+                for row in scored
+            ]
     swept = sorted({name for run in runs for name in run.sweep} - set(COLUMNS))
     return pd.DataFrame(rows, columns=COLUMNS + swept)
 
 
 def over_seeds(metrics: pd.DataFrame) -> list[dict[str, Any]]:
     """A row for each variant, grid and field, with every figure as (mean, standard deviation)."""
-    keys = ["dataset", "experiment", "variant", "method", "labels", "grid", "field"]
+    keys = ["dataset", "experiment", "variant", "method", "labels", "test_dataset", "grid", "field"]
     figures = [*SCORES, "label_error", "train_seconds", "mean_baseline", "correction_alone"]
     figures += ["estimate_within_20", "correction_iterations"]
     rows = []
@@ -60,6 +75,9 @@ def over_seeds(metrics: pd.DataFrame) -> list[dict[str, Any]]:
         row |= {"seeds": len(group), "diverged": int(group["diverged"].sum())}
         row["title"] = row["experiment"] + (f" ({row['variant']})" if row["variant"] else "")
         # Such a figure says more about the solver than about the model.
-        row["near_label_error"] = row["rel_l2"][0] < 2 * row["label_error"][0]
+        row["near_label_error"] = any(
+            row["rel_l2"][0] < 2 * error
+            for error in (row["label_error"][0], group["train_label_error"].astype(float).mean())
+        )
         rows.append(row)
     return rows

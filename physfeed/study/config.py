@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from physfeed.data.spec import Splits
+from physfeed.data.spec import Source, Splits
 from physfeed.errors import PhysfeedError, nearest
+from physfeed.evaluation.analyses import Analysis
 from physfeed.gates.config import GateSettings
+from physfeed.report.predictions import Prediction
 from physfeed.settings import Count, Points, Settings, Whole
 from physfeed.training.config import Training
 
@@ -31,7 +33,12 @@ Name = Annotated[str, AfterValidator(_safe_name)]
 
 
 class Dataset(Settings):
-    problem: str = Field(description="A built-in problem's name, or `FILE.py:CLASS`.")
+    problem: str | None = Field(
+        None, description="A built-in problem's name, or `FILE.py:CLASS`. Optional with `source`."
+    )
+    source: Source | None = Field(
+        None, description="Take the data from a file: its path, or the mapping below."
+    )
     parameters: dict[str, Any] = Field({}, description="The problem's physical parameters.")
     grid: Points = Field({}, description="Stored points. By default, the problem's own choice.")
     solve_grid: Points = Field({}, description="Solve on these points, and store those of `grid`.")
@@ -45,9 +52,26 @@ class Dataset(Settings):
         None, description="Samples for one job, rounded up to whole chunks. It never changes data."
     )
 
+    @field_validator("source", mode="before")
+    @classmethod
+    def _path_alone(cls, source: Any) -> Any:
+        return {"path": source} if isinstance(source, str) else source
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> "Dataset":
+        if not self.problem and not self.source:
+            raise ValueError("needs a `problem` to solve, or a `source` to read")
+        unused = self.model_fields_set & {"solve_grid", "test_grids", "seed", "shard_samples"}
+        if self.source and unused:
+            raise ValueError(f"`{min(unused)}` has no effect on data from a file")
+        return self
+
 
 class Experiment(Training):
     dataset: Name = Field(description="One of the study's datasets.")
+    test_on: list[Name] = Field(
+        [], description="Other datasets of the same problem whose test split is scored too."
+    )
     seeds: list[Whole] = Field([0], min_length=1, description="One run for each.")
     sweep: dict[str, Any] = Field(
         {}, description="Lists of values by setting, such as `model.width`. Every mix is run."
@@ -75,6 +99,10 @@ class Study(Settings):
     )
     datasets: dict[Name, Dataset] = Field({}, description="By name.")
     experiments: dict[Name, dict[str, Any]] = Field({}, description="By name.")
+    predictions: dict[Name, Prediction] = Field(
+        {}, description="Claims made beforehand. The report says whether each held."
+    )
+    analyses: dict[Name, Analysis] = Field({}, description="Tables that need no training.")
 
     @field_validator("name")
     @classmethod
@@ -118,7 +146,7 @@ def at(*place: str) -> Iterator[None]:
         inner, message = max(map(_describe, error.errors()), key=lambda found: len(found[0]))
         raise _Placed(f"{'.'.join([*place, *inner])}: {message}") from None
     except PhysfeedError as error:
-        raise _Placed(f"{'.'.join(place)}: {error}") from None
+        raise _Placed(f"{'.'.join(place)}: {error}" if place else str(error)) from None
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,16 +4,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from physfeed.data.sources.opened import OpenedFile, Request
 from physfeed.data.spec import DatasetSpec, Splits
-from physfeed.errors import PhysfeedError
+from physfeed.errors import PhysfeedError, nearest
+from physfeed.files import content_digest
+from physfeed.gates.config import CHECKS, GateSettings
 from physfeed.problems.lookup import find_problem, problem_class, source_file
+from physfeed.problems.running import draw
 from physfeed.study.config import Dataset, at
 
 
+def request_for(settings: Dataset) -> Request:
+    assert settings.source is not None
+    given = {key: value for key, value in settings if key in Request.model_fields}
+    asked = settings.samples if "samples" in settings.model_fields_set else None
+    return Request(**given | {"samples": asked})
+
+
 def resolve(name: str, settings: Dataset) -> DatasetSpec:
+    if settings.problem:
+        with at("datasets", name, "problem"):
+            problem_class(settings.problem)
+        with at("datasets", name, "parameters"):
+            problem_class(settings.problem).model_validate(settings.parameters)
+    if settings.source:
+        with at("datasets", name, "source"):
+            return OpenedFile(request_for(settings), content_digest(settings.source.path)).spec
+    assert settings.problem is not None
     with at("datasets", name, "problem"):
-        problem_class(settings.problem)
-    with at("datasets", name, "parameters"):
         problem = find_problem(settings.problem, settings.parameters)
     with at("datasets", name, "grid"):
         grid = problem.layout.grid({**problem.default_grid, **settings.grid})
@@ -47,14 +65,31 @@ def test_sets(spec: DatasetSpec, settings: Dataset) -> list[DatasetSpec]:
 
 
 def with_parameters(spec: DatasetSpec, parameters: Mapping[str, Any]) -> DatasetSpec:
+    if spec.origin or spec.problem is None:
+        raise PhysfeedError("data from a file cannot be solved again with other parameters")
     problem = find_problem(spec.problem, {**spec.parameters, **parameters})
     return spec.changed(parameters=problem.model_dump(mode="json"))
 
 
 def problem_files(spec: DatasetSpec) -> list[Path]:
+    if spec.problem is None:
+        return []
     source = source_file(spec.problem).resolve()
     files = [source, *(source.parent / name for name in spec.pde.depends_on)]
     for file in files:
         if not file.is_file():
             raise PhysfeedError(f"the problem depends on '{file}', which is not a file")
     return files
+
+
+def check_waivers(spec: DatasetSpec, gates: GateSettings) -> None:
+    known = [check for check in CHECKS if check != "finite"]
+    if gates.waive and spec.problem:
+        grid = spec.layout.grid(dict.fromkeys(spec.grid, 5))
+        inputs = draw(spec.pde, grid, [(0, 0, 0)])
+        known += spec.pde.invariants(inputs | spec.layout.first_guess(inputs, grid), grid)
+    for check in gates.waive:
+        if check not in known:
+            raise PhysfeedError(
+                f"'{check}' is not a check that can be waived. {nearest(check, known)}"
+            )

@@ -13,6 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from physfeed.files import content_digest
+
 PACKAGE = Path(__file__).resolve().parent.parent
 LIBRARIES = ("numpy", "scipy", "torch", "neuraloperator")
 
@@ -60,8 +62,7 @@ def _imported(tree: ast.AST, path: Path, home: Path | None) -> Iterator[Path]:
 @cache
 def _source(path: Path, home: Path | None) -> tuple[str, tuple[Path, ...]]:
     if path.suffix != ".py":
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest(), ()
+        return content_digest(path), ()
     tree = _WithoutProse().visit(ast.parse(path.read_bytes()))
     return digest(ast.unparse(tree)), tuple(_imported(tree, path, home))
 

@@ -8,7 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from physfeed.evaluation.analyses import Analysis
 from physfeed.problems.lookup import builtin_names, problem_class
+from physfeed.report.predictions import Prediction
 from physfeed.settings import Settings
 from physfeed.study.config import Dataset, Experiment, Study
 
@@ -63,6 +65,8 @@ def reference() -> str:
     parts = [INTRODUCTION, _table("## Study", Study), _table("## `datasets.NAME`", Dataset)]
     parts += [
         _table("## `experiments.NAME`", Experiment),
+        _table("## `predictions.NAME`", Prediction),
+        _table("## `analyses.NAME`", Analysis),
         "## `parameters` of the built-in problems\n",
     ]
     for name in builtin_names():

@@ -7,6 +7,8 @@ from physfeed.study.config import Dataset, Experiment
 def small_dataset(dataset: Dataset) -> Dataset:
     most = {"train": 8, "val": 2, "test": 2}
     samples = {split: min(count, most[split]) for split, count in dataset.samples}
+    if dataset.source:
+        return dataset
     return dataset.model_copy(update={"samples": Splits(**samples)})
 
 

@@ -1,9 +1,12 @@
 """One job of a study, and where its files go. `python -m physfeed.study.tasks FILE` runs one."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from physfeed.errors import PhysfeedError
 from physfeed.files import read_json, write_json
@@ -14,6 +17,7 @@ from physfeed.study.keys import fingerprint
 RESULTS, REPORTS = Path("results"), Path("reports")
 # No study's name starts with an underscore.
 STORE, LOGS = RESULTS / "_store", RESULTS / "_logs"
+USES = STORE / "uses"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ STAGES = {
     "gate": Stage(f"{STORE}/gates/{{key}}.json"),
     "fit": Stage(f"{STORE}/runs/{{key}}", "model.json"),
     "score": Stage(f"{STORE}/scores/{{key}}", "scores.json"),
+    "analyse": Stage(f"{STORE}/analyses/{{key}}.json"),
     "link": Stage(f"{STORE}/links/{{key}}"),
     "page": Stage(f"{REPORTS}/{{study}}/.key-{{key}}"),
 }
@@ -70,6 +75,10 @@ class Task:
     def failure(self) -> Path:
         return self.file.with_suffix(".failed")
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.code)
+
     def write(self) -> None:
         self.failure.unlink(missing_ok=True)
         write_json(
@@ -79,10 +88,23 @@ class Task:
                 "module": type(self.job).__module__,
                 "job": self.job.model_dump(mode="json"),
                 "output": str(self.output),
+                "marker": STAGES[self.stage].marker,
                 "code": list(map(str, self.code)),
-                "fingerprint": fingerprint(self.code),
+                "fingerprint": self.fingerprint,
             },
         )
+
+
+def _lock(file: Path) -> FileLock:
+    return FileLock(file.with_suffix(".lock"), blocking=False)
+
+
+def is_running(file: Path) -> bool:
+    try:
+        with _lock(file) if file.exists() else nullcontext():
+            return False
+    except Timeout:
+        return True
 
 
 def run(file: Path) -> None:
@@ -92,7 +114,13 @@ def run(file: Path) -> None:
         if fingerprint(tuple(map(Path, task["code"]))) != task["fingerprint"]:
             raise PhysfeedError("its code changed after the workflow started. Run it again.")
         job = import_module(task["module"]).Job.model_validate(task["job"])
-        job.run(Path(task["output"]), Progress(task["label"]))
+        progress, output = Progress(task["label"]), Path(task["output"])
+        if is_running(file):
+            progress("another process is doing this job; waiting for it", always=True)
+        with _lock(file).acquire(blocking=True):
+            # Snakemake removes a job's output before it starts, so one that is here is new.
+            if not (output / task["marker"]).exists():
+                job.run(output, progress)
     except (PhysfeedError, OSError) as error:
         message = f"FAILED: {task['label']}: {error}"
         print(message, file=sys.stderr)

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from physfeed.errors import PhysfeedError
+from physfeed.files import write_json
 from physfeed.report.job import FILES
 from physfeed.study import links
 from physfeed.study.config import DEFAULT_FILE, read_study
 from physfeed.study.keys import PACKAGE
 from physfeed.study.plan import Plan
-from physfeed.study.tasks import Task
+from physfeed.study.tasks import USES, Task
 
 TARGETS = {
     "datasets": ("merge",),
     "gates": ("merge", "gate"),
     "train": ("merge", "gate", "fit"),
     "evaluate": ("merge", "gate", "fit", "score"),
-    "report": ("merge", "gate", "fit", "score", "page"),
+    "report": ("merge", "gate", "fit", "score", "analyse", "page"),
 }
 # glibc otherwise gives each large tensor back to the kernel, and faults it in again at each step.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
@@ -51,7 +52,7 @@ def inputs_of(task: Task) -> list[str]:
 
     Each target lists the gates itself, and so does the report.
     """
-    skip_gates = task.stage in ("fit", "score") and task.done
+    skip_gates = task.stage in ("fit", "score", "analyse") and task.done
     needs = (need for need in task.needs if not (skip_gates and need.stage == "gate"))
     return list(dict.fromkeys(need.watched for need in needs))
 
@@ -66,16 +67,14 @@ def files_for(plan: Plan, target: str) -> list[str]:
     for task in plan.tasks["link"].values():
         assert isinstance(task.job, links.Job)
         if (task.job.kind == "datasets" or "fit" in stages) and not task.job.current():
+            task.output.unlink(missing_ok=True)  # another study has moved the links since
             files.append(task.watched)
     return files + (report_files(plan) if "page" in stages else [])
 
 
-def _all(plan: Plan) -> list[Task]:
-    return [task for tasks in plan.tasks.values() for task in tasks.values()]
-
-
 def prepare(plan: Plan) -> None:
-    for task in _all(plan):
+    write_json(USES / f"{plan.name}.json", [task.key for task in plan.tasks.every()])
+    for task in plan.tasks.every():
         task.write()
 
 
@@ -90,6 +89,6 @@ def after_failure(plan: Plan) -> None:
         for file in map(Path, report_files(plan)):
             if file.exists():
                 file.replace(file.with_name(f"outdated-{file.name}"))
-    for task in _all(plan):
+    for task in plan.tasks.every():
         if task.failure.exists():
             print(f"\n{task.failure.read_text(encoding='utf-8')}", file=sys.stderr)

@@ -21,16 +21,19 @@ class Physics(Settings):
     balance: Literal["fixed", "softadapt", "relobralo"] = Field(
         "fixed", description="How the weights move during training."
     )
-    inputs: Literal["fresh", "dataset", "labelled"] = Field(
-        "fresh",
+    inputs: Literal["auto", "fresh", "dataset", "labelled"] = Field(
+        "auto",
         description="Where the residual is taken: on new inputs at each step, on the train "
-        "split's, or on the labelled batch.",
+        "split's, or on the labelled batch. `auto` is `fresh`, but `dataset` for data from a file.",
     )
     grid: Points = Field({}, description="The residual's grid. By default, the labels' grid.")
     tolerance: NonNegative = Field(
         0.1, lt=1, description="δ's iteration stops when its residual has fallen by this factor."
     )
     iterations: Count = Field(50, description="The most Krylov iterations in one δ.")
+
+    def stored_inputs(self, from_file: bool) -> bool:
+        return self.inputs == "dataset" or (self.inputs == "auto" and from_file)
 
     @property
     def effort(self) -> Effort:

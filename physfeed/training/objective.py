@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from physfeed.data.spec import DatasetSpec
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.residual import condition_gaps, residual
 from physfeed.models.operator import Operator
@@ -39,7 +40,7 @@ def data_error(prediction: Fields, target: Fields) -> Tensor:
 
 @dataclass(frozen=True)
 class OperatorObjective:
-    problem: Problem
+    dataset: DatasetSpec
     parts: Sequence[Part]
     physics: Physics
     ledger: Ledger
@@ -69,9 +70,9 @@ class OperatorObjective:
 
     def _residual_term(self, inputs: Fields, prediction: Fields, grid: Grid) -> Tensor:
         if self.physics.residual == "plain":
-            return _plain_residual(self.problem, inputs, prediction, grid)
+            return _plain_residual(self.dataset.pde, inputs, prediction, grid)
         detached = {name: field.detach() for name, field in prediction.items()}
-        target = corrected(self.problem, inputs | detached, grid, self.physics.effort)
+        target = corrected(self.dataset.pde, inputs | detached, grid, self.physics.effort)
         self.ledger.correction_iterations += target.iterations * sample_count(inputs)
         return data_error(prediction, target.value)
 

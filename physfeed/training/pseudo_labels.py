@@ -4,8 +4,8 @@ from pathlib import Path
 
 import torch
 
-from physfeed.data.spec import DatasetSpec, Splits, chunk_samples
-from physfeed.data.store import StoreWriter
+from physfeed.data.spec import Splits, chunk_samples
+from physfeed.data.store import Store, StoreWriter
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
 from physfeed.files import written_aside
@@ -21,7 +21,7 @@ from physfeed.training.ledger import Ledger, Round
 @torch.no_grad()
 def label_pool(
     model: Operator,
-    dataset: DatasetSpec,
+    store: Store,
     grid: Grid,
     settings: PseudoLabels,
     effort: Effort,
@@ -30,15 +30,21 @@ def label_pool(
     path: Path,
 ) -> Round:
     """Writes the accepted samples to the front of a store, so the pool need not fit in memory."""
-    offered, accepted = settings.pool or dataset.samples.train, 0
+    dataset, train = store.spec, store.samples.train
+    offered, accepted = settings.pool or train, 0
+    if dataset.origin:  # the problem's own sampler need not resemble the file
+        offered = min(offered, train)
     spec = dataset.changed(grid=grid.points, samples=Splits(train=offered, val=0, test=0))
     with written_aside(path) as scratch:
         writer = StoreWriter(scratch, spec)
         for piece in pieces(range(offered), chunk_samples(grid)):
-            names = [(seed, STREAMS["pool"], len(ledger.rounds), index) for index in piece]
-            inputs = convert(
-                convert(draw(spec.pde, grid, names), torch.float32), model.scaling.device
-            )
+            if dataset.origin:
+                stored = store.read(spec.layout.inputs, piece)
+                inputs = {name: store.grid.restrict(field, grid) for name, field in stored.items()}
+            else:
+                names = [(seed, STREAMS["pool"], len(ledger.rounds), index) for index in piece]
+                inputs = convert(draw(spec.pde, grid, names), torch.float32)
+            inputs = convert(inputs, model.scaling.device)
             prediction = model(inputs, grid)
             repaired = corrected(spec.pde, inputs | prediction, grid, effort)
             ledger.correction_iterations += repaired.iterations * len(piece)

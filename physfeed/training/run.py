@@ -45,7 +45,7 @@ class Run:
         self._stores = [stores[path] for path in staged]
         self._stages = stages_of(training, self._target.grid)
         self.labels = plan_labels(
-            training, [store.samples for store in stores.values()], self._target.samples
+            training, [store.samples for store in stores.values()], self._target.spec
         )
         self._labelled = dict(zip(stores, self.labels.train, strict=True))
 
@@ -78,7 +78,7 @@ class Run:
                 settings = training.pseudo_labels or PseudoLabels()
                 done = label_pool(
                     self.model,
-                    store.spec,
+                    store,
                     grid,
                     settings,
                     physics.effort,
@@ -91,7 +91,7 @@ class Run:
                 names = [*store.layout.inputs, *store.layout.outputs]
                 labelled = Shuffled(Store(pool), names, accepted, grid, batch, self._seed)
                 return Part(labelled, grid, "pseudo_labels", physics=True)
-        if physics.inputs == "dataset":
+        if physics.stored_inputs(store.spec.origin is not None):
             count = store.samples.train
             stored = Shuffled(store, store.layout.inputs, count, grid, batch, self._seed + 1)
             return Part(stored, grid, None, physics=True)
@@ -113,9 +113,7 @@ class Run:
             parts.append(Part(source, grid, "data", physics=physics is not None and not apart))
         if physics and apart:
             parts.append(self._unlabelled_part(index, physics_grid(training, grid), physics, batch))
-        return OperatorObjective(
-            store.spec.pde, parts, physics or Physics(), self.ledger, self._seed
-        )
+        return OperatorObjective(store.spec, parts, physics or Physics(), self.ledger, self._seed)
 
     def train(self, progress: Progress) -> None:
         started, training, target = time.perf_counter(), self._training, self._target
@@ -126,7 +124,6 @@ class Run:
         validation = Validation(
             self.model,
             target,
-            target.spec.pde,
             self.labels.val,
             self.ledger,
             training.precision == "auto",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from physfeed.data.spec import MAX_POINTS, Splits
+from physfeed.data.spec import MAX_POINTS, DatasetSpec, Splits
 from physfeed.errors import PhysfeedError
 from physfeed.models.config import mode_counts
 from physfeed.numerics.grid import Grid
@@ -50,9 +50,9 @@ class LabelPlan:
         return sum(self.train) + self.val
 
 
-def plan_labels(training: Training, sources: Sequence[Splits], target: Splits) -> LabelPlan:
+def plan_labels(training: Training, sources: Sequence[Splits], target: DatasetSpec) -> LabelPlan:
     """A tenth of a budget goes to validation, unless the run can validate on physics instead."""
-    budget, most_val = training.label_budget, min(target.val, VALIDATION_LIMIT)
+    budget, most_val = training.label_budget, min(target.samples.val, VALIDATION_LIMIT)
     if budget is None:
         return LabelPlan([source.train for source in sources], most_val)
     most_train = min(source.train for source in sources) * len(sources)
@@ -61,15 +61,19 @@ def plan_labels(training: Training, sources: Sequence[Splits], target: Splits) -
             f"labels is {budget}, but there are only {most_train} to train on "
             f"and {most_val} to validate on"
         )
-    val = max(0 if training.active_physics else min(most_val, budget // 10), budget - most_train)
+    share = 0 if training.active_physics else min(most_val, budget // 10)
+    val = max(share, budget - most_train, 0 if target.problem else 1)
     each, extra = divmod(budget - val, len(sources))
     if budget and not each:
-        raise PhysfeedError(f"labels is {budget}, too few for {len(sources)} stage datasets")
+        raise PhysfeedError(f"labels is {budget}, which leaves a stage none to train on")
     return LabelPlan([each + (index < extra) for index in range(len(sources))], val)
 
 
-def check_stages(training: Training, stages: Sequence[Stage], grids: Sequence[Grid]) -> None:
-    """`grids` are those of each stage's dataset."""
+def check_stages(training: Training, stages: Sequence[Stage], specs: Sequence[DatasetSpec]) -> None:
+    """`specs` are those of each stage's dataset."""
+    grids, physics = [spec.stored_grid for spec in specs], training.active_physics
+    if physics and not all(spec.problem for spec in specs):
+        raise PhysfeedError("this run needs an equation, and its dataset names no `problem`")
     if training.steps < len(stages):
         raise PhysfeedError(f"steps is {training.steps}, too few for {len(stages)} stages")
     full = mode_counts(training.model.modes, grids[-1])
@@ -84,7 +88,8 @@ def check_stages(training: Training, stages: Sequence[Stage], grids: Sequence[Gr
         before, fine = modes, physics_grid(training, grid)
         if fine.size > MAX_POINTS:
             raise PhysfeedError(f"physics.grid {fine} has over {MAX_POINTS:,} points")
-        if training.physics and training.physics.inputs == "labelled" and fine != grid:
+        if physics and physics.inputs == "labelled" and fine != grid:
             raise PhysfeedError("physics.inputs: labelled takes the residual on the labels' grid")
-        if training.physics and training.physics.inputs == "dataset" and not stored.contains(fine):
+        from_file = specs[number - 1].origin is not None
+        if physics and physics.stored_inputs(from_file) and not stored.contains(fine):
             raise PhysfeedError(f"physics.grid {fine} is not within the dataset's {stored}")

@@ -8,10 +8,9 @@ from physfeed.data.store import Store
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
 from physfeed.models.operator import Operator
-from physfeed.numerics.batches import convert, pieces, sample_count, select
+from physfeed.numerics.batches import convert, sample_count, select, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
-from physfeed.problems.base import Problem
 from physfeed.training.config import Training
 from physfeed.training.ledger import Ledger
 
@@ -44,7 +43,6 @@ class Validation:
 
     model: Operator
     store: Store
-    problem: Problem
     labels: int
     ledger: Ledger
     adapt_precision: bool
@@ -52,7 +50,7 @@ class Validation:
     def _reference(self, fields: Fields, prediction: Fields) -> Fields:
         if self.labels:
             return fields
-        target = corrected(self.problem, fields | prediction, self.store.grid, EFFORT)
+        target = corrected(self.store.spec.pde, fields | prediction, self.store.grid, EFFORT)
         self.ledger.correction_iterations += target.iterations * sample_count(fields)
         return target.value
 
@@ -64,8 +62,7 @@ class Validation:
         errors: list[torch.Tensor] = []
         rounding: list[torch.Tensor] = []
         for stored in self.store.blocks(names, samples):
-            for block in pieces(range(sample_count(stored)), max(1, BLOCK_POINTS // grid.size)):
-                fields = select(stored, slice(block.start, block.stop))
+            for fields in split(stored, grid.size, BLOCK_POINTS):
                 fields = convert(fields, self.model.scaling.device)
                 prediction = self.model(fields, grid)
                 errors.append(distance(layout, prediction, self._reference(fields, prediction)))

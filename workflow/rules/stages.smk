@@ -108,11 +108,33 @@ rule score:
         RUN_TASK
 
 
+rule analyse:
+    input:
+        inputs_of("analyse"),
+    output:
+        STAGES["analyse"].watched,
+    log:
+        LOGS / "analyse/{key}.log",
+    priority: 1
+    conda:
+        ENVIRONMENT
+    resources:
+        cpus=1,
+    params:
+        python=PYTHON,
+        task=from_task("analyse", "file"),
+        label=from_task("analyse", "label"),
+    message:
+        "{params.label}"
+    shell:
+        RUN_TASK
+
+
 rule link:
     input:
         inputs_of("link"),
     output:
-        temp(STAGES["link"].watched),
+        STAGES["link"].watched,
     log:
         LOGS / "link/{key}.log",
     priority: 4

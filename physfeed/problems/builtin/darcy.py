@@ -134,5 +134,8 @@ class Darcy(Problem):
         solved = _inverse(fields["permeability"], grid)(residual["pressure"], effort)
         return Solved({"pressure": solved.value}, solved.iterations, solved.converged)
 
+    def levels(self) -> dict[str, tuple[float, float]]:
+        return {"permeability": (self.low, self.high)}
+
     def least_diffusivity(self, inputs: Fields) -> Tensor:
         return inputs["permeability"].flatten(1).amin(dim=1)

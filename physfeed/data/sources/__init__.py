@@ -1,0 +1,1 @@
+"""Datasets that come from a file."""

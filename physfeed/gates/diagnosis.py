@@ -1,0 +1,85 @@
+"""Why fields fail their equations: try each common mistake, and see which one explains it."""
+
+from itertools import combinations
+
+import torch
+
+from physfeed.feedback.residual import residual, terms_of, where_unknown, worst_relative_residual
+from physfeed.numerics.batches import norm, sample_count
+from physfeed.numerics.grid import Fields, Grid
+from physfeed.problems.base import Problem
+
+# A mistake explains a residual if undoing it leaves less than this share.
+EXPLAINED = 0.25
+
+
+def _rearranged(problem: Problem, fields: Fields, grid: Grid) -> str:
+    trials = {}
+    for first, second in combinations(grid.axes, 2):
+        if first.points == second.points:
+            dims = grid.dim(first.name), grid.dim(second.name)
+            swapped = {name: fields[name].transpose(*dims) for name in problem.outputs}
+            trials[f"the output's axes {first.name} and {second.name} are swapped"] = swapped
+    for shift in (1, -1) if sample_count(fields) > 2 else ():
+        moved = {name: fields[name].roll(shift, 0) for name in problem.outputs}
+        trials[f"inputs and outputs are out of step by {shift:+d} sample"] = moved
+
+    def misfit(changed: Fields) -> float:
+        return float(worst_relative_residual(problem, fields | changed, grid).median())
+
+    now = misfit({})
+    return next(
+        (cause for cause, changed in trials.items() if misfit(changed) < EXPLAINED * now), ""
+    )
+
+
+def _rescaled(problem: Problem, fields: Fields, grid: Grid) -> str:
+    """Fit factors to one term, or else to all but one, which is what a wrong length needs."""
+    equations = terms_of(problem, fields, grid)
+    worst = max(
+        equations, key=lambda name: float(norm(residual(problem, fields, grid)[name]).sum())
+    )
+    held = problem.layout.held_sides(worst)
+    terms = {label: where_unknown(t, held, grid).flatten() for label, t in equations[worst].items()}
+    total = torch.stack(list(terms.values())).sum(dim=0)
+    for count in sorted({1, len(terms) - 1}):
+        fits = []
+        for labels in combinations(terms, count):
+            columns = torch.stack([terms[label] for label in labels], dim=1)
+            change = torch.linalg.pinv(columns.T @ columns) @ (columns.T @ total)
+            left = float((total - columns @ change).norm() / total.norm())
+            # Zeroing every term fits anything.
+            if left < EXPLAINED and (count == 1 or (1 - change).abs().max() > 0.01):
+                factors = (
+                    f"'{k}' by {round(1 - float(c), 3) + 0:.3g}"
+                    for k, c in zip(labels, change, strict=True)
+                )
+                fits.append((left, " and ".join(factors)))
+        if fits:
+            best = min(fits)[0]
+            options = ", or ".join(text for left, text in fits if left <= 2 * best + 1e-3)
+            return (
+                f"the data fits if the equation for {worst} multiplies {options}. A factor of 0 "
+                "is a missing term, −1 a flipped sign, and others a wrong coefficient, domain "
+                "length or end time"
+            )
+    return ""
+
+
+def _at_walls(problem: Problem, fields: Fields, grid: Grid) -> str:
+    walls = [axis.name + end for axis in grid.axes if axis.kind == "walled" for end in "-+"]
+    if not walls or min(axis.points for axis in grid.space) < 9:
+        return ""
+    for values in residual(problem, fields, grid).values():
+        if where_unknown(values, walls * 3, grid).norm() < EXPLAINED**2 * values.norm():
+            return "the residual sits at the walls: they are off by a cell, or of the wrong type"
+    return ""
+
+
+def diagnose(problem: Problem, fields: Fields, grid: Grid) -> str:
+    if not all(field.isfinite().all() for field in fields.values()):
+        return "the solution is not finite, so the solve is unstable"
+    for test in (_rearranged, _at_walls, _rescaled):
+        if cause := test(problem, fields, grid):
+            return cause
+    return "no term, wall or axis explains it, so the solve is unconverged or under-resolved"

@@ -1,0 +1,119 @@
+"""The tasks that make and gate a study's datasets, and the datasets derived from them."""
+
+import math
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from physfeed.data import generate, merge
+from physfeed.data.sources import opened
+from physfeed.data.spec import DatasetSpec
+from physfeed.errors import PhysfeedError, nearest
+from physfeed.gates import job as gating
+from physfeed.settings import Settings
+from physfeed.study import datasets
+from physfeed.study.config import Dataset, at
+from physfeed.study.graph import Graph, file_of
+from physfeed.study.tasks import RESULTS, Task
+from physfeed.training.config import Stage
+
+
+@dataclass(frozen=True)
+class Gated:
+    """A dataset, with the tasks that store it and check it."""
+
+    name: str
+    spec: DatasetSpec
+    stored: Task
+    gate: Task
+
+    @property
+    def tasks(self) -> tuple[Task, Task]:
+        return self.stored, self.gate
+
+
+def _check_space(spec: DatasetSpec) -> None:
+    layout, grid = spec.layout, spec.stored_grid
+    values = sum(math.prod(grid[a].points for a in layout.axes_of(n)) for n in layout.outputs)
+    needed = 4 * values * spec.samples.total
+    free = shutil.disk_usage(RESULTS if RESULTS.exists() else ".").free
+    if needed > free:
+        raise PhysfeedError(
+            f"needs at least {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free"
+        )
+
+
+def _shards(name: str, spec: DatasetSpec, settings: Dataset) -> dict[str, Settings]:
+    if spec.origin:
+        request = datasets.request_for(settings)
+        if request.samples:
+            request = request.model_copy(update={"samples": spec.samples})
+        return {f"import {name}": opened.Job(request=request, digest=spec.origin.digest)}
+    return {
+        f"generate {name}, samples {samples.start} to {samples.stop - 1}": generate.Job(
+            dataset=spec, start=samples.start, stop=samples.stop
+        )
+        for samples in spec.shards(settings.shard_samples)
+    }
+
+
+class DataPlan:
+    def __init__(self, graph: Graph, settings: Mapping[str, Dataset]) -> None:
+        self._graph, self._settings = graph, settings
+        self.gated: dict[str, Gated] = {}
+        self.tests: dict[str, list[Gated]] = {}
+        """For each of the study's datasets: itself, then its other test grids."""
+        for name, given in settings.items():
+            spec = datasets.resolve(name, given)
+            with at("datasets", name, "gates", "waive"):
+                datasets.check_waivers(spec, given.gates)
+            with at("datasets", name):
+                self.tests[name] = [self._add(name, spec, given)]
+            with at("datasets", name, "test_grids"):
+                for test in datasets.test_sets(spec, given):
+                    self.tests[name].append(self._add(f"{name}@{test.stored_grid}", test, given))
+
+    def _add(self, name: str, spec: DatasetSpec, settings: Dataset) -> Gated:
+        spec.check()
+        files, jobs = datasets.problem_files(spec), _shards(name, spec, settings)
+        shards = [
+            self._graph.add("generate", label, job, files=files) for label, job in jobs.items()
+        ]
+        stored = self._graph.add(
+            "merge",
+            f"store {name}",
+            merge.Job(shards=[shard.output for shard in shards]),
+            shards,
+            [file_of(type(shards[0].job)), *files],
+            identity=spec.model_dump(mode="json"),  # however it is cut into shards
+        )
+        if not stored.done and not any(shard.done for shard in shards):
+            _check_space(spec)
+        checking = gating.Job(dataset=stored.output, settings=settings.gates)
+        gate = self._graph.add("gate", f"gate {name}", checking, [stored], files)
+        known = next((gated for gated in self.gated.values() if gated.gate is gate), None)
+        if known and name not in self._settings:
+            return known
+        return self.gated.setdefault(name, Gated(name, spec, stored, gate))
+
+    def named(self, name: str, like: Gated | None = None) -> Gated:
+        if name not in self._settings:
+            raise PhysfeedError(f"there is no dataset '{name}'. {nearest(name, self._settings)}")
+        return _alike(self.gated[name], like or self.gated[name])
+
+    def for_stage(self, stage: Stage, target: Gated) -> Gated:
+        source = self.named(stage.dataset) if stage.dataset else target
+        if stage.parameters:
+            spec = datasets.with_parameters(source.spec, stage.parameters)
+            changes = ",".join(f"{key}={spec.parameters[key]}" for key in sorted(stage.parameters))
+            source = self._add(f"{source.name}@{changes}", spec, self._settings[source.name])
+        return _alike(source, target)
+
+
+def _alike(other: Gated, target: Gated) -> Gated:
+    if other.spec.layout != target.spec.layout:
+        raise PhysfeedError(
+            f"'{other.name}' and '{target.name}' differ in domain, fields or conditions, "
+            "so one model cannot serve both"
+        )
+    return other
