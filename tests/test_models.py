@@ -131,7 +131,7 @@ def test_an_operator_converges_as_its_grid_is_refined():
         grid.refined(n).restrict(model(inputs(grid.refined(n)), grid.refined(n))["u"], grid)
         for n in (1, 4, 8)
     )
-    assert relative_l2(middle, fine).max() < 0.3 * relative_l2(coarse, fine).max()
+    assert relative_l2(middle, fine).max() < 0.15 * relative_l2(coarse, fine).max()
 
 
 @pytest.mark.parametrize("kind", ["fno", "tfno"])

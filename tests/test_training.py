@@ -61,6 +61,7 @@ def poisoned(store, path, keep=()):
         ("darcy", {"method": "pino", "labels": 0, "model": TINY["model"] | {"walls": "soft"}}),
         ("darcy", {"method": "curriculum", "model": TINY["model"] | {"kind": "tfno"}}),
         ("thermal", {"method": "pseudo_label"}),
+        ("thermal", {"method": "pino", "physics": {"grid": {"x": 33, "y": 21}}}),
         ("burgers", {"method": "pino", "labels": 0, "physics": {"residual": "plain"}}),
         ("burgers", {"method": "pino", "labels": 0}),
     ],

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from physfeed.models.config import ModelSettings, mode_counts
@@ -19,6 +18,22 @@ from physfeed.problems.layout import Layout
 PADDING = 1 / 8
 
 
+def _closed(field: Tensor, grid: Grid, periods: Mapping[str, int]) -> Tensor:
+    """Pad with a ramp back to the near end.
+
+    A jump would lie half a cell from the wall, a different place on each grid, and the model
+    would carry over to other grids several times worse.
+    """
+    for axis in grid.axes:
+        dim, period = grid.dim(axis.name), periods[axis.name]
+        if field.shape[dim] not in (1, period):
+            far, near = (on_side(field, grid, axis.name + end) for end in "+-")
+            ramp = torch.arange(1, period - axis.intervals) / (period - axis.intervals)
+            padding = torch.lerp(far, near, grid.along(axis.name, ramp).to(field))
+            field = torch.cat([field, padding], dim)
+    return field
+
+
 class Operator(nn.Module):
     """`encode`, then `core`, then `decode`. `grid` is the one that it is trained on."""
 
@@ -27,12 +42,11 @@ class Operator(nn.Module):
     def __init__(self, layout: Layout, grid: Grid, settings: ModelSettings) -> None:
         super().__init__()
         self.layout, self.grid, self.settings = layout, grid, settings
-        positions = sum(2 if axis.kind == "periodic" else 1 for axis in grid.axes)
         modes = mode_counts(settings.modes, grid)
         self.core = FastFNO(
             # A mode that the grid cannot hold would never be trained, and would act on finer ones.
             [min(n, self._period(axis)) for n, axis in zip(modes, grid.axes, strict=True)],
-            len(layout.inputs) + positions,
+            len(layout.inputs) + 2 * len(grid.axes),
             len(layout.outputs) * (1 + len(grid.space) * settings.gradient_head),
             settings.width,
             settings.layers,
@@ -84,23 +98,17 @@ class Operator(nn.Module):
             )
 
     def encode(self, inputs: Fields, grid: Grid) -> Tensor:
-        """Scaled inputs and true positions, padded, as (sample, channel, *axes)."""
-        periods = [self._period(axis) for axis in grid.axes]
-        padding = [
-            n for period, size in zip(periods, grid.shape, strict=True) for n in (period - size, 0)
-        ]
+        """Scaled inputs and positions, on the padded domain, as (sample, channel, *axes)."""
+        periods = {axis.name: self._period(axis) for axis in grid.axes}
         channels = []
         for name in self.layout.inputs:
             offset, scale = self.scaling[self._rows[name]]
-            scaled = ((inputs[name] - offset) / scale).expand(-1, *grid.shape)
-            channels.append(F.pad(scaled.to(self.scaling), padding[::-1]))
-        for axis, period in zip(grid.axes, periods, strict=True):
-            s = grid.along(axis.name, torch.arange(period).to(self.scaling) / axis.intervals)
-            if axis.kind == "periodic":
-                channels += [torch.sin(2 * math.pi * s), torch.cos(2 * math.pi * s)]
-            else:
-                channels.append(2 * s - 1)
-        return torch.stack([c.expand(sample_count(inputs), *periods) for c in channels], dim=1)
+            channels.append(((inputs[name] - offset) / scale).to(self.scaling))
+        for name, period in periods.items():
+            angle = grid.along(name, torch.arange(period) * (2 * math.pi / period)).to(self.scaling)
+            channels += [angle.sin(), angle.cos()]
+        shape = (sample_count(inputs), *periods.values())
+        return torch.stack([_closed(c, grid, periods).expand(shape) for c in channels], dim=1)
 
     def decode(self, raw: Tensor, inputs: Fields, grid: Grid) -> Fields:
         raw = raw.to(self.scaling)

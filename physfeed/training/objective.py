@@ -28,6 +28,8 @@ class Part:
     grid: Grid
     data_term: str | None
     physics: bool
+    label_grid: Grid | None = None
+    """Where the labels are, if only on some of the points of `grid`."""
 
 
 def _mean(errors: Sequence[Tensor]) -> Tensor:
@@ -56,7 +58,11 @@ class OperatorObjective:
             fields = convert(fields, model.scaling.device)
             inputs = {name: fields[name] for name in model.layout.inputs}
             prediction = model(inputs, part.grid, dtype)
-            found = {part.data_term: data_error(prediction, fields)} if part.data_term else {}
+            found = {}
+            if part.data_term:
+                coarse = part.label_grid or part.grid
+                at_labels = {n: part.grid.restrict(f, coarse) for n, f in prediction.items()}
+                found[part.data_term] = data_error(at_labels, fields)
             if part.physics and self.physics.weight:
                 found["residual"] = self._residual_term(inputs, prediction, part.grid)
             # The target u − δ has the walls' values in it already.

@@ -12,7 +12,7 @@ from physfeed.errors import PhysfeedError
 from physfeed.feedback.correction import corrected
 from physfeed.models.operator import Operator
 from physfeed.numerics.batches import convert, sample_count
-from physfeed.numerics.grid import Grid
+from physfeed.numerics.grid import Fields, Grid
 from physfeed.progress import Progress
 from physfeed.training.config import Physics, PseudoLabels, Training
 from physfeed.training.ledger import Ledger
@@ -21,7 +21,7 @@ from physfeed.training.objective import OperatorObjective, Part
 from physfeed.training.optimizer import Soap
 from physfeed.training.pseudo_labels import label_pool
 from physfeed.training.schedule import physics_grid, plan_labels, stage_ends, stages_of
-from physfeed.training.sources import Shuffled, fresh
+from physfeed.training.sources import Shuffled, fresh, redrawn
 from physfeed.training.validation import EFFORT, Validation, starts_in_bfloat16
 
 CALIBRATION_SAMPLES = 32
@@ -51,6 +51,9 @@ class Run:
 
         grids = [self._target.grid, physics_grid(training, self._target.grid)]
         finest = grids[0].with_points({n: max(g[n].points for g in grids) for n in grids[0].names})
+        # A model that is trained on a finer grid than its labels' is validated there too.
+        finer = grids[1].contains(grids[0]) and not self._target.spec.origin
+        self._validation_grid = grids[1] if finer else grids[0]
         device = choose_device(training.device)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -106,13 +109,20 @@ class Run:
         apart = physics is not None and physics.inputs != "labelled"
         # Labelled and unlabelled samples share a step, so that methods cost the same.
         batch = max(1, training.batch // 2) if apart and labelled else training.batch
-        parts = []
+        parts, fine = [], physics_grid(training, grid)
         if labelled:
             names = [*store.layout.inputs, *store.layout.outputs]
             source = Shuffled(store, names, labelled, grid, batch, self._seed)
-            parts.append(Part(source, grid, "data", physics=physics is not None and not apart))
+            if fine != grid and fine.contains(grid) and not store.spec.origin:
+
+                def finer(step: int) -> Fields:
+                    return redrawn(source(step), store.spec, fine)
+
+                parts.append(Part(finer, fine, "data", physics=False, label_grid=grid))
+            else:
+                parts.append(Part(source, grid, "data", physics=physics is not None and not apart))
         if physics and apart:
-            parts.append(self._unlabelled_part(index, physics_grid(training, grid), physics, batch))
+            parts.append(self._unlabelled_part(index, fine, physics, batch))
         return OperatorObjective(store.spec, parts, physics or Physics(), self.ledger, self._seed)
 
     def train(self, progress: Progress) -> None:
@@ -125,6 +135,7 @@ class Run:
             self.model,
             target,
             self.labels.val,
+            self._validation_grid,
             self.ledger,
             training.precision == "auto",
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import torch
 
+from physfeed.data.spec import DatasetSpec
 from physfeed.data.store import Store
 from physfeed.numerics.batches import convert, pieces, sample_count, select
 from physfeed.numerics.grid import Fields, Grid
@@ -14,6 +15,7 @@ from physfeed.problems.running import STREAMS, draw
 
 Source = Callable[[int], Fields]
 WINDOW_BYTES = 2**26
+INDEX = "sample"  # no field can have this name
 
 
 class Shuffled:
@@ -43,6 +45,7 @@ class Shuffled:
                         fields[name] = field.new_empty((size, *field.shape[1:]))
                     fields[name][start : start + len(chunk)] = field
                 start += len(chunk)
+            fields[INDEX] = torch.cat([torch.arange(c.start, c.stop) for c in self._windows[index]])
             self._held = (index, fields)
         return self._held[1]
 
@@ -64,3 +67,9 @@ def fresh(problem: Problem, grid: Grid, batch: int, seed: int) -> Source:
         return convert(draw(problem, grid, names), torch.float32)
 
     return source
+
+
+def redrawn(fields: Fields, spec: DatasetSpec, grid: Grid) -> Fields:
+    """Stored samples with their labels as they are, and their inputs drawn on a finer grid."""
+    names = [spec.name_of(sample) for sample in fields[INDEX].tolist()]
+    return fields | convert(draw(spec.pde, grid, names), torch.float32)

@@ -1,5 +1,6 @@
 """The figure that a checkpoint is chosen by, and the choice of precision that rests on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,11 +9,12 @@ from physfeed.data.store import Store
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
 from physfeed.models.operator import Operator
-from physfeed.numerics.batches import convert, sample_count, select, split
-from physfeed.numerics.grid import Fields
+from physfeed.numerics.batches import convert, pieces, sample_count, select, split
+from physfeed.numerics.grid import Fields, Grid
 from physfeed.numerics.krylov import Effort
 from physfeed.training.config import Training
 from physfeed.training.ledger import Ledger
+from physfeed.training.sources import INDEX, redrawn
 
 UNLABELLED_SAMPLES = 32
 EFFORT = Effort(iterations=100, tolerance=0.03)
@@ -44,32 +46,44 @@ class Validation:
     model: Operator
     store: Store
     labels: int
+    grid: Grid
+    """The store's, or a finer one that its inputs are drawn on again."""
     ledger: Ledger
     adapt_precision: bool
 
-    def _reference(self, fields: Fields, prediction: Fields) -> Fields:
+    def _blocks(self) -> Iterator[Fields]:
+        store, layout = self.store, self.store.layout
+        names = [*layout.inputs, *(layout.outputs if self.labels else ())]
+        samples = store.samples.ranges["val"][: self.labels or UNLABELLED_SAMPLES]
+        for piece in pieces(samples, store.chunk):
+            stored = store.read(names, piece) | {INDEX: torch.arange(piece.start, piece.stop)}
+            for fields in split(stored, self.grid.size, BLOCK_POINTS):
+                if self.grid != store.grid:
+                    fields = redrawn(fields, store.spec, self.grid)
+                yield convert(fields, self.model.scaling.device)
+
+    def _errors(self, fields: Fields, prediction: Fields) -> torch.Tensor:
+        layout, grid = self.store.layout, self.grid
         if self.labels:
-            return fields
-        target = corrected(self.store.spec.pde, fields | prediction, self.store.grid, EFFORT)
+            at_labels = {n: grid.restrict(f, self.store.grid) for n, f in prediction.items()}
+            return distance(layout, at_labels, fields)
+        target = corrected(self.store.spec.pde, fields | prediction, grid, EFFORT)
         self.ledger.correction_iterations += target.iterations * sample_count(fields)
-        return target.value
+        return distance(layout, prediction, target.value)
 
     @torch.no_grad()
     def __call__(self) -> float:
-        layout, grid = self.store.layout, self.store.grid
-        names = [*layout.inputs, *(layout.outputs if self.labels else ())]
-        samples = self.store.samples.ranges["val"][: self.labels or UNLABELLED_SAMPLES]
         errors: list[torch.Tensor] = []
-        rounding: list[torch.Tensor] = []
-        for stored in self.store.blocks(names, samples):
-            for fields in split(stored, grid.size, BLOCK_POINTS):
-                fields = convert(fields, self.model.scaling.device)
-                prediction = self.model(fields, grid)
-                errors.append(distance(layout, prediction, self._reference(fields, prediction)))
-                if self.adapt_precision and self.ledger.bfloat16 and not rounding:
-                    rough = self.model(select(fields, slice(8)), grid, torch.bfloat16)
-                    rounding.append(distance(layout, rough, select(prediction, slice(8))).mean())
+        rounding = 0.0
+        for fields in self._blocks():
+            prediction = self.model(fields, self.grid)
+            if self.adapt_precision and self.ledger.bfloat16 and not errors:
+                rough = self.model(select(fields, slice(8)), self.grid, torch.bfloat16)
+                rounding = float(
+                    distance(self.store.layout, rough, select(prediction, slice(8))).mean()
+                )
+            errors.append(self._errors(fields, prediction))
         error = float(torch.cat(errors).mean())
-        if rounding and rounding[0] > ROUNDING_SHARE * error:
+        if rounding > ROUNDING_SHARE * error:
             self.ledger.bfloat16 = False
         return error
