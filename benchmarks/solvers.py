@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyamg
-import scipy.sparse as sparse
 from scipy.sparse.linalg import splu
 
 from benchmarks.harness import agree, race, record
+from benchmarks.matrices import five_point
 from physfeed.data.spec import CHUNK_POINTS
 from physfeed.numerics.batches import pieces, select
 from physfeed.numerics.grid import Fields, Grid
@@ -67,16 +67,6 @@ def _row(work: str, seconds: dict[str, float], **more: float) -> Row:
     print(work, seconds, file=sys.stderr)
     timing = {"peer": peer, "peer_s": seconds[peer], "physfeed_s": ours}
     return {"work": work, **timing, "speedup": seconds[peer] / ours, **more}
-
-
-def five_point(a: np.ndarray) -> Any:
-    """−∇·(a∇u) on the interior nodes of the unit square, with geometric face means."""
-    n, root = len(a) - 2, np.sqrt(a) * (len(a) - 1)
-    down, right = root[1:, 1:-1] * root[:-1, 1:-1], root[1:-1, 1:] * root[1:-1, :-1]
-    centre = (down[1:] + down[:-1] + right[:, 1:] + right[:, :-1]).ravel()
-    beside = -np.pad(right[:, 1:-1], ((0, 0), (0, 1))).ravel()[:-1]
-    below = -down[1:-1].ravel()
-    return sparse.diags([centre, beside, beside, below, below], [0, 1, -1, n, -n], format="csr")
 
 
 def thermal(side: int, count: int = 1200) -> Row:

@@ -67,7 +67,7 @@ def _top_eigenvalue(
     return float(eigsh(wrapped(apply), 1, which="LA", return_eigenvectors=False, **options)[0])
 
 
-def _conditioning_row(spec: DatasetSpec, interior: int) -> dict[str, Any]:
+def conditioning(spec: DatasetSpec, interior: int) -> dict[str, Any]:
     problem, grid = spec.pde, spec.layout.grid(dict.fromkeys(spec.grid, interior + 2))
     inputs, (name,) = draw(problem, grid, [spec.name_of(0)]), problem.outputs
     _, jacobian = linearise(problem, inputs | spec.layout.first_guess(inputs, grid), grid)
@@ -152,6 +152,6 @@ class Job(Settings):
         if self.analysis.kind == "smooth_error":
             rows = smooth_error(store)
         for interior in self.analysis.interior if self.analysis.kind == "conditioning" else ():
-            rows.append(_conditioning_row(store.spec, interior))
+            rows.append(conditioning(store.spec, interior))
             progress(f"N = {interior} done")
         write_json(output, rows)

@@ -77,7 +77,7 @@ def assess(problem: Problem, fields: Fields, grid: Grid) -> Assessment:
         for name, field in step.value.items():
             improved[name][active] = field
         moved, total = distance(layout, before, step.value), distance(layout, start, step.value)
-        settled = (step.converged & (moved <= SETTLED * total)) | (moved <= ROUNDING)
+        settled = step.converged & (moved <= SETTLED * total + ROUNDING)
         estimate[active[settled]] = total[settled]
         active = active[~settled & torch.isfinite(total)]
         if not len(active):

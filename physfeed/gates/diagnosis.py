@@ -71,8 +71,15 @@ def _at_walls(problem: Problem, fields: Fields, grid: Grid) -> str:
     if not walls or min(axis.points for axis in grid.space) < 9:
         return ""
     for values in residual(problem, fields, grid).values():
-        if where_unknown(values, walls * 3, grid).norm() < EXPLAINED**2 * values.norm():
-            return "the residual sits at the walls: they are off by a cell, or of the wrong type"
+        total = values.norm()
+        if where_unknown(values, walls * 3, grid).norm() < EXPLAINED**2 * total:
+            # A wall is named if leaving out all the others does not remove the residual.
+            rest = {wall: [other for other in walls if other != wall] * 3 for wall in walls}
+            named = [w for w in walls if where_unknown(values, rest[w], grid).norm() > 0.1 * total]
+            return (
+                f"the residual sits at the walls ({', '.join(named) or 'corners'}): they are off "
+                "by a cell, of the wrong type, or given a wrong value"
+            )
     return ""
 
 

@@ -55,8 +55,9 @@ def suspects(store: Store, suspicion: Tensor) -> Verdict:
         values,
         REPRODUCTION_LIMIT,
         "how far the samples with the highest stored residual are from a second solve",
-        "The stored data is not what the solver gives for that sample. Make solve() "
-        "deterministic and independent of its batch, or delete the store to rebuild it.",
+        "The stored data is not what the solver gives for that sample: it was altered, or inputs "
+        "and outputs are out of step. Make solve() deterministic and independent of its batch, "
+        "or delete the store to rebuild it.",
     )
 
 

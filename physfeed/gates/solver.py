@@ -2,15 +2,17 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import torch
 
 from physfeed.feedback.correction import linearise
 from physfeed.feedback.estimate import distance
 from physfeed.feedback.newton import solve
-from physfeed.feedback.residual import residual
+from physfeed.feedback.residual import residual, worst_relative_residual
+from physfeed.gates.diagnosis import diagnose
 from physfeed.gates.verdict import Verdict, unjudged
-from physfeed.numerics.grid import Grid
+from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
 from physfeed.problems.running import draw, exact_case, stepping_grid
 
@@ -26,15 +28,16 @@ def _coarsest(grid: Grid) -> Grid:
     return Grid(tuple(axis.with_intervals(intervals) for axis in grid.axes))
 
 
+def _solved_case(problem: Problem, grid: Grid, factor: int) -> tuple[Grid, Fields, Fields]:
+    level = stepping_grid(problem, _coarsest(grid)).refined(factor)
+    case = exact_case(problem, level)
+    return level, case, solve(problem, {name: case[name] for name in problem.inputs}, level)
+
+
 def exact_errors(problem: Problem, grid: Grid) -> list[float]:
     """The solver's error on three grids, each twice as fine as the last along every axis."""
-    coarsest = stepping_grid(problem, _coarsest(grid))
-    errors = []
-    for level in (coarsest.refined(factor) for factor in (1, 2, 4)):
-        case = exact_case(problem, level)
-        solved = solve(problem, {name: case[name] for name in problem.inputs}, level)
-        errors.append(float(distance(problem.layout, solved, case)))
-    return errors
+    cases = (_solved_case(problem, grid, factor) for factor in (1, 2, 4))
+    return [float(distance(problem.layout, solved, case)) for _, case, solved in cases]
 
 
 def exact_solution(errors: list[float]) -> Verdict:
@@ -102,4 +105,12 @@ def checks(problem: Problem, grid: Grid) -> list[Verdict]:
         reason = "the problem has no exact() case"
         return [*verdicts, unjudged("exact_solution", reason), unjudged("order", reason)]
     errors = exact_errors(problem, grid)
-    return [*verdicts, exact_solution(errors), convergence_order(errors, problem.order)]
+    accuracy = exact_solution(errors)
+    if not accuracy.passed:
+        level, case, solved = _solved_case(problem, grid, 4)
+        if worst_relative_residual(problem, case | solved, level) <= problem.residual_limit:
+            cause = "solve() agrees with equations(), so exact() differs from both, or is too rough"
+        else:
+            cause = diagnose(problem, case | solved, level)
+        accuracy = replace(accuracy, diagnosis=cause)
+    return [*verdicts, accuracy, convergence_order(errors, problem.order)]

@@ -42,6 +42,14 @@ def _unfinished(size: Tensor, goal: Tensor) -> bool:
     return bool((size > goal).any())
 
 
+def _result(solution: Tensor, done: int, size: Tensor, goal: Tensor) -> Solved[Tensor]:
+    """A sample that broke down gets NaN. Its zeros would say that there was nothing to correct."""
+    broken = ~size.isfinite()
+    if broken.any():
+        solution = solution.masked_fill(broken, torch.nan)
+    return Solved(solution, done, ((size <= goal) & ~broken).flatten())
+
+
 def conjugate_gradient(
     operator: Operator, right: Tensor, precondition: Operator, effort: Effort
 ) -> Solved[Tensor]:
@@ -62,7 +70,7 @@ def conjugate_gradient(
         guess = precondition(residual)
         previous, size = size, dot(residual, guess)
         direction = guess.addcmul_(ratio(size * (size.abs() > goal), previous), direction)
-    return Solved(solution, done, (size.abs() <= goal).flatten())
+    return _result(solution, done, size.abs(), goal)
 
 
 def minimal_residual(
@@ -88,4 +96,4 @@ def minimal_residual(
         size = dot(residual, residual)
         done += 1
         history = [*history, (direction, image, image_size)] if done % RESTART else []
-    return Solved(solution, done, (size <= goal).flatten())
+    return _result(solution, done, size, goal)

@@ -23,6 +23,8 @@ FILES = ("index.html", "metrics.csv", "gates.csv")
 def _number(value: float, percent: bool = False) -> str:
     if math.isnan(value):
         return "–"
+    if percent and 0 <= value < 1e-5:
+        return "< 0.001%"
     return f"{100 * value:#.3g}".rstrip(".") + "%" if percent else f"{value:.3g}"
 
 

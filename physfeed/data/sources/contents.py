@@ -72,6 +72,8 @@ class Contents:
     coordinates: dict[str, np.ndarray] = field(default_factory=dict)
     periodic: list[str] = field(default_factory=list)
     placement: str | None = None
+    trajectories: bool = False
+    """Whether the first frame is meant as an input."""
     splits: list[str] | None = None
     problem: str | None = None
     parameters: dict[str, Any] = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """Which of a file's arrays is which field, and which axis is which. It asks rather than guess."""
 
+import numpy as np
+
 from physfeed.data.sources.contents import Array, Contents
 from physfeed.data.spec import Source
 from physfeed.errors import PhysfeedError, nearest
@@ -66,6 +68,10 @@ def _input_dims(name: str, array: Array, output: Array, stored: tuple[str, ...] 
     raise PhysfeedError(f"input '{name}' has shape {array.shape}, but the output {output.sizes}")
 
 
+def _equal(first: Array, second: Array) -> bool:
+    return first.sizes == second.sizes and np.array_equal(first.samples(0, 1), second.samples(0, 1))
+
+
 def name_fields(
     contents: Contents, source: Source, layout: Layout | None
 ) -> tuple[dict[str, Array], dict[str, Array], dict[str, str]]:
@@ -112,10 +118,13 @@ def name_fields(
     inputs = {name: _input_dims(name, array, first, stored) for name, array in inputs.items()}
     if "t" not in dims:
         return inputs, outputs, {}
-    if layout is None and inputs and not set(contents.coordinates) >= {"t"}:
-        return inputs, outputs, {}  # the file's own inputs define the task
+    frames = {n: array.at((array.dims or ()).index("t"), 0) for n, array in outputs.items()}
+    if layout is None:
+        same = {n: i for n, f in frames.items() for i, array in inputs.items() if _equal(f, array)}
+        # Where the file's own inputs define the task, a first frame would give the answer away.
+        starts = same if inputs and not contents.trajectories else starts | same
     for name, start in starts.items():
         if start not in inputs:
-            inputs[start] = outputs[name].at((outputs[name].dims or ()).index("t"), 0)
+            inputs[start] = frames[name]
             contents.notes.append(f"Took the first frame of '{name}' as the input '{start}'.")
     return inputs, outputs, starts

@@ -104,6 +104,7 @@ def well(file: h5py.File) -> Contents | None:
     dimensions = file["dimensions"]
     axes = dict(zip(_texts(dimensions.attrs["spatial_dims"]), "xyz", strict=False))
     contents = Contents({}, notes=["Recognised The Well's layout; fields that change are outputs."])
+    contents.trajectories = True
     for name, axis in {**axes, "time": "t"}.items():
         contents.coordinates[axis] = np.atleast_2d(dimensions[name][:])[0]
     for condition in file.get("boundary_conditions", {}).values():

@@ -1,0 +1,76 @@
+"""Peak memory of each job as the dataset grows, and the share of a step that goes to reading."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from benchmarks.harness import record
+from benchmarks.runs import train
+from physfeed.data.store import Store
+from physfeed.study.config import Study
+from physfeed.study.plan import Plan
+from physfeed.study.tasks import Task
+from physfeed.training.sources import Shuffled
+
+SCALES = (1, 10, 40)
+STEPS = 200
+
+
+def peak_megabytes(task: Task) -> float:
+    task.write()
+    job = subprocess.Popen([sys.executable, "-m", "physfeed.study.tasks", task.file])
+    _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise SystemExit(f"{task.label} failed")
+    return usage.ru_maxrss / 1024
+
+
+def reading_share(store: Store) -> float:
+    """Over one window's steps, so the window's loading counts at its long-run share or more."""
+    read, spent = Shuffled.__call__, []
+
+    def timed(*arguments: Any) -> Any:
+        start = time.perf_counter()
+        batch = read(*arguments)
+        spent.append(time.perf_counter() - start)
+        return batch
+
+    with patch.object(Shuffled, "__call__", timed):
+        run = train(store, steps=100)
+    return sum(spent) / run.ledger.seconds
+
+
+def measure(scale: int) -> dict[str, Any]:
+    samples = {"train": 1000 * scale, "val": 100 * scale, "test": 100 * scale}
+    dataset = {"problem": "thermal", "samples": samples, "shard_samples": 10**7}
+    experiment = {"dataset": "die", "method": "supervised", "steps": STEPS, "model": {"width": 16}}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        plan = Plan(
+            Study(name="memory", datasets={"die": dataset}, experiments={"run": experiment})
+        )
+        stages = ("generate", "merge", "gate", "fit", "score")
+        tasks = {stage: next(iter(plan.tasks[stage].values())) for stage in stages}
+        peaks = {f"{stage}_mb": peak_megabytes(task) for stage, task in tasks.items()}
+        store = Store(tasks["merge"].output)
+        size = 2 * 4 * store.grid.size * store.samples.total / 2**20
+        return {
+            "samples": store.samples.total,
+            "data_mb": size,
+            **peaks,
+            "reading_share": reading_share(store),
+        }
+
+
+def main() -> None:
+    os.environ["PYTHONPATH"] = str(Path.cwd())
+    record("memory", [measure(scale) for scale in SCALES])
+
+
+if __name__ == "__main__":
+    main()
