@@ -21,7 +21,7 @@ lint: .venv/.installed
 	$(BIN)/snakemake --lint
 
 smoke: .venv/.installed
-	for study in config/config.yaml $(wildcard config/studies/*.yaml); do \
+	for study in config/config.yaml $(wildcard config/studies/*.yaml) examples/study.yaml; do \
 		$(BIN)/snakemake --cores $(CORES) report --configfile $$study --config size=smoke || exit 1; \
 	done
 

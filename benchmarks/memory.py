@@ -20,11 +20,13 @@ from physfeed.training.sources import Shuffled
 
 SCALES = (1, 10, 40)
 STEPS = 200
+LIMIT_BYTES = 2**30  # less than the largest dataset
 
 
 def peak_megabytes(task: Task) -> float:
     task.write()
-    job = subprocess.Popen([sys.executable, "-m", "physfeed.study.tasks", task.file])
+    limited = ["prlimit", f"--data={LIMIT_BYTES}"]
+    job = subprocess.Popen([*limited, sys.executable, "-m", "physfeed.study.tasks", task.file])
     _, status, usage = os.wait4(job.pid, 0)
     if status:
         raise SystemExit(f"{task.label} failed")
@@ -32,7 +34,7 @@ def peak_megabytes(task: Task) -> float:
 
 
 def reading_share(store: Store) -> float:
-    """Over one window's steps, so the window's loading counts at its long-run share or more."""
+    """Of a short run of the default model. Loading a window counts in full."""
     read, spent = Shuffled.__call__, []
 
     def timed(*arguments: Any) -> Any:

@@ -10,7 +10,7 @@ from physfeed.feedback.newton import solve
 from physfeed.numerics.batches import relative_l2
 from physfeed.numerics.krylov import Effort
 from physfeed.problems.lookup import find_problem
-from physfeed.problems.running import draw
+from physfeed.problems.running import draw, stepping_grid
 
 GRIDS = {"thermal": {"x": 33, "y": 25}, "darcy": {"x": 33, "y": 25}, "burgers": {"t": 41, "x": 64}}
 
@@ -56,6 +56,20 @@ def test_the_bound_is_never_below_the_true_error(setting, exponent, rough, seed)
     found, error = assess(problem, wrong, grid), distance(problem.layout, wrong, truth)
     assert (found.bound >= error * (1 - 1e-4)).all()
     torch.testing.assert_close(found.estimate, error, rtol=0.2, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "points"),
+    [("burgers", {"t": 4, "x": 64}), ("diffusion_reaction", {"t": 6, "x": 17, "y": 17})],
+)
+def test_frames_far_apart_are_still_judged_against_the_solver(name, points):
+    problem = find_problem(name, {})
+    grid = problem.layout.grid(points)
+    steps, inputs = stepping_grid(problem, grid), draw(problem, grid, [(0, 0, 0), (0, 0, 1)])
+    truth = {n: steps.restrict(f, grid) for n, f in solve(problem, inputs, steps).items()}
+    wrong = {n: f + 0.005 * (f - f[:, :1]).roll(1, 0) for n, f in truth.items()}
+    found = assess(problem, inputs | wrong, grid).estimate
+    torch.testing.assert_close(found, distance(problem.layout, wrong, truth), rtol=0.1, atol=0)
 
 
 def test_an_unconverged_estimate_is_nan_but_the_bound_still_holds(monkeypatch):

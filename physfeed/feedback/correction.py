@@ -5,6 +5,7 @@ refinement. The idea is published; docs/methods.md gives the credits.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -13,11 +14,15 @@ from physfeed.errors import PhysfeedError
 from physfeed.feedback.preconditioner import fitted_inverse
 from physfeed.feedback.residual import residual
 from physfeed.numerics.batches import norm
-from physfeed.numerics.grid import Fields, Grid
+from physfeed.numerics.grid import Axis, Fields, Grid
 from physfeed.numerics.krylov import Effort, Solved, minimal_residual
+from physfeed.numerics.products import along
 from physfeed.problems.base import Problem
+from physfeed.problems.running import stepping_grid
 
 Jacobian = Callable[[Fields], Fields]
+# The sixth-order time derivative can span this many of the solver's steps.
+FRAME_STRETCH = 3
 
 
 def linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jacobian]:
@@ -41,8 +46,8 @@ def linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jac
             ) from error
 
     def jacobian(direction: Fields) -> Fields:
-        along = [direction[name] for name in names]
-        images = torch.autograd.grad(pulled, weights, along, retain_graph=True)
+        vectors = [direction[name] for name in names]
+        images = torch.autograd.grad(pulled, weights, vectors, retain_graph=True)
         return dict(zip(names, images, strict=True))
 
     return {name: value.detach() for name, value in values.items()}, jacobian
@@ -74,13 +79,38 @@ def default_correction(
     return Solved(unscale(solved.value), solved.iterations, solved.converged)
 
 
+def with_enough_frames(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Grid]:
+    """The fields on frames close enough for a time derivative, by cubic interpolation.
+
+    Across far-apart frames the discrete equations have a solution, but not the solver's.
+    """
+    fine = stepping_grid(problem, grid, stretch=FRAME_STRETCH)
+    if fine == grid:
+        return fields, grid
+    spline = _spline(grid["t"], fine["t"])
+    known = {name: fields[name] for name in (*problem.inputs, *problem.outputs)}
+    return {
+        n: along(spline.to(f), f, grid.dim("t")) if f.shape[1] > 1 else f for n, f in known.items()
+    }, fine
+
+
+@lru_cache(maxsize=8)
+def _spline(coarse: Axis, fine: Axis) -> Tensor:
+    from scipy.interpolate import CubicSpline  # slow to import, and seldom needed
+
+    return torch.from_numpy(
+        CubicSpline(coarse.fractions, torch.eye(coarse.points).double())(fine.fractions)
+    )
+
+
 @torch.no_grad()
 def corrected(problem: Problem, fields: Fields, grid: Grid, effort: Effort) -> Solved[Fields]:
     """u − δ(u), with the conditions imposed. Nothing is differentiated through it."""
-    start = {**fields, **problem.layout.impose(fields, grid)}
-    if not problem.defines("correction"):
-        delta = default_correction(problem, start, grid, effort)
+    fields, fine = with_enough_frames(problem, fields, grid)
+    start = {**fields, **problem.layout.impose(fields, fine)}
+    if problem.defines("correction"):
+        delta = problem.correction(start, residual(problem, start, fine), fine, effort)
     else:
-        delta = problem.correction(start, residual(problem, start, grid), grid, effort)
-    outputs = {name: start[name] - delta.value[name] for name in problem.outputs}
+        delta = default_correction(problem, start, fine, effort)
+    outputs = {n: fine.restrict(start[n] - delta.value[n], grid) for n in problem.outputs}
     return Solved(outputs, delta.iterations, delta.converged)

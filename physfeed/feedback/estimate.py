@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from physfeed.feedback.correction import corrected
+from physfeed.feedback.correction import corrected, with_enough_frames
 from physfeed.feedback.residual import residual
 from physfeed.numerics.batches import convert, dot, norm, ratio, sample_count, select
 from physfeed.numerics.grid import Fields, Grid
@@ -65,24 +65,32 @@ def _bound(problem: Problem, given: Fields, improved: Fields, grid: Grid) -> Ten
 @torch.no_grad()
 def assess(problem: Problem, fields: Fields, grid: Grid) -> Assessment:
     """Correct each sample until the corrections die out. How far it moved is its error."""
-    layout, given = problem.layout, convert(fields, torch.float64)
+    layout = problem.layout
+    given, fine = with_enough_frames(problem, convert(fields, torch.float64), grid)
+
+    def on_grid(found: Fields) -> Fields:
+        return {name: fine.restrict(found[name], grid) for name in layout.outputs}
+
     improved = {name: given[name].clone() for name in layout.outputs}
     like = next(iter(improved.values()))
     estimate = like.new_full((sample_count(given),), math.nan)
     active, iterations = torch.arange(len(estimate), device=like.device), 0
     for _ in range(NEWTON_STEPS):
         start, before = select(given, active), select(improved, active)
-        step = corrected(problem, {**start, **before}, grid, EFFORT)
+        step = corrected(problem, {**start, **before}, fine, EFFORT)
         iterations += step.iterations * len(active)
         for name, field in step.value.items():
             improved[name][active] = field
-        moved, total = distance(layout, before, step.value), distance(layout, start, step.value)
+        moved = distance(layout, before, step.value)
+        total = distance(layout, on_grid(start), on_grid(step.value))
         settled = step.converged & (moved <= SETTLED * total + ROUNDING)
         estimate[active[settled]] = total[settled]
         active = active[~settled & torch.isfinite(total)]
         if not len(active):
             break
-    return Assessment(estimate, _bound(problem, given, improved, grid), improved, iterations)
+    return Assessment(
+        estimate, _bound(problem, given, improved, fine), on_grid(improved), iterations
+    )
 
 
 def refine(

@@ -69,10 +69,12 @@ def exact_case(problem: Problem, grid: Grid) -> Fields:
     return _checked(layout, "exact", case, names, grid, 1)
 
 
-def stepping_grid(problem: Problem, grid: Grid) -> Grid:
+def stepping_grid(problem: Problem, grid: Grid, stretch: float = 1.0) -> Grid:
     """`grid`, with each interval of time cut into steps that are short enough for the solver."""
     longest = problem.longest_step()
     if longest is None or not grid.transient:
         return grid
     time = grid["t"]
-    return grid.with_points({"t": time.intervals * math.ceil(time.spacing / longest - 1e-9) + 1})
+    return grid.with_points(
+        {"t": time.intervals * math.ceil(time.spacing / (stretch * longest) - 1e-9) + 1}
+    )

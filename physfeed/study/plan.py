@@ -5,7 +5,7 @@ from physfeed.evaluation import analyses
 from physfeed.evaluation import job as scoring
 from physfeed.report import contents
 from physfeed.report import job as reporting
-from physfeed.study import links, smoke
+from physfeed.study import demand, links, smoke
 from physfeed.study.config import Experiment, Study, at
 from physfeed.study.datasets import problem_files
 from physfeed.study.graph import Graph
@@ -13,7 +13,7 @@ from physfeed.study.plan_data import DataPlan, Gated
 from physfeed.study.sweeps import Variant, variants
 from physfeed.study.tasks import Task
 from physfeed.training import job as fitting
-from physfeed.training.schedule import check_stages, plan_labels, stages_of
+from physfeed.training.schedule import check_stages, physics_grid, plan_labels, stages_of
 
 
 class Plan:
@@ -99,9 +99,13 @@ class Plan:
             needs = [task for source in (target, *staged) for task in source.tasks]
             fit = self.tasks.add("fit", f"train {label}", job, needs, files)
             fit.threads = experiment.threads
+            fit.demand = demand.of_training(
+                experiment, physics_grid(experiment, target.spec.stored_grid)
+            )
             grading = scoring.Job(model=fit.output, tests=[test.stored.output for test in tests])
             needs = [fit, *(task for test in tests for task in test.tasks)]
             score = self.tasks.add("score", f"evaluate {label}", grading, needs, files)
+            score.demand = demand.of_scoring(experiment, [test.spec for test in tests])
             self._runs.append(
                 contents.RunEntry(
                     experiment=name,

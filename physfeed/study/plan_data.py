@@ -11,7 +11,7 @@ from physfeed.data.spec import DatasetSpec
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.gates import job as gating
 from physfeed.settings import Settings
-from physfeed.study import datasets
+from physfeed.study import datasets, demand
 from physfeed.study.config import Dataset, at
 from physfeed.study.graph import Graph, file_of
 from physfeed.study.tasks import RESULTS, Task
@@ -79,6 +79,9 @@ class DataPlan:
         shards = [
             self._graph.add("generate", label, job, files=files) for label, job in jobs.items()
         ]
+        for shard in shards:
+            count = math.ceil(spec.samples.total / len(shards))
+            shard.demand = demand.of_solving(spec.solver_grid, count)
         stored = self._graph.add(
             "merge",
             f"store {name}",
@@ -91,6 +94,7 @@ class DataPlan:
             _check_space(spec)
         checking = gating.Job(dataset=stored.output, settings=settings.gates)
         gate = self._graph.add("gate", f"gate {name}", checking, [stored], files)
+        gate.demand = demand.of_gating(spec)
         known = next((gated for gated in self.gated.values() if gated.gate is gate), None)
         if known and name not in self._settings:
             return known

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +14,9 @@ from physfeed.files import read_json, write_json
 from physfeed.progress import Progress
 from physfeed.settings import Settings
 from physfeed.study.keys import fingerprint
+
+if TYPE_CHECKING:  # it imports torch, which a link job has no use for
+    from physfeed.study.demand import Demand
 
 RESULTS, REPORTS = Path("results"), Path("reports")
 # No study's name starts with an underscore.
@@ -54,6 +58,7 @@ class Task:
     code: tuple[Path, ...]
     needs: list["Task"] = field(default_factory=list)
     threads: int = 1
+    demand: "Demand | None" = None
 
     @property
     def output(self) -> Path:

@@ -1,5 +1,6 @@
 from physfeed.errors import PhysfeedError
 from physfeed.study import workflow as wiring
+from physfeed.study.demand import Demand
 from physfeed.study.tasks import LOGS, STAGES
 
 try:
@@ -37,3 +38,19 @@ def from_task(stage, attribute):
 
 def cores_for(wildcards, threads):
     return min(threads, CORES)
+
+
+def demand_of(stage, wildcards):
+    return PLAN.tasks[stage][wildcards.key].demand or Demand()
+
+
+def megabytes(stage):
+    return lambda wildcards, attempt: demand_of(stage, wildcards).megabytes(attempt)
+
+
+def minutes(stage):
+    return lambda wildcards, attempt: demand_of(stage, wildcards).minutes(attempt)
+
+
+def gpus(wildcards):
+    return demand_of("fit", wildcards).gpus or None

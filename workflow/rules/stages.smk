@@ -8,6 +8,8 @@ rule generate:
         ENVIRONMENT
     resources:
         cpus=1,
+        mem_mb=megabytes("generate"),
+        runtime=minutes("generate"),
     params:
         python=PYTHON,
         task=from_task("generate", "file"),
@@ -53,6 +55,8 @@ rule gate:
         ENVIRONMENT
     resources:
         cpus=1,
+        mem_mb=megabytes("gate"),
+        runtime=minutes("gate"),
     params:
         python=PYTHON,
         task=from_task("gate", "file"),
@@ -76,6 +80,9 @@ rule fit:
     threads: from_task("fit", "threads")
     resources:
         cpus=cores_for,
+        mem_mb=megabytes("fit"),
+        runtime=minutes("fit"),
+        gpu=gpus,
     params:
         python=PYTHON,
         task=from_task("fit", "file"),
@@ -98,6 +105,8 @@ rule score:
         ENVIRONMENT
     resources:
         cpus=1,
+        mem_mb=megabytes("score"),
+        runtime=minutes("score"),
     params:
         python=PYTHON,
         task=from_task("score", "file"),
@@ -120,6 +129,8 @@ rule analyse:
         ENVIRONMENT
     resources:
         cpus=1,
+        mem_mb=megabytes("analyse"),
+        runtime=minutes("analyse"),
     params:
         python=PYTHON,
         task=from_task("analyse", "file"),
@@ -161,6 +172,7 @@ rule page:
         wiring.report_files(PLAN),
     log:
         PLAN.page.file.with_suffix(".log"),
+    localrule: True
     conda:
         ENVIRONMENT
     params:
