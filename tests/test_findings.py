@@ -6,6 +6,7 @@ from benchmarks.matrices import five_point
 from physfeed.evaluation.analyses import conditioning, smooth_error
 from physfeed.files import write_json
 from physfeed.problems.running import draw
+from physfeed.report.answers import about_winner
 from physfeed.report.contents import RunEntry
 from physfeed.report.predictions import Comparison, Prediction
 
@@ -66,6 +67,18 @@ def test_stable_rates_must_be_bracketed(tmp_path, edge, outcome):
     ]
     claim = CLAIM.model_copy(update={"figure": "stable_lr", "at_least": 8, "at_most": 32})
     assert claim.judge(runs).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("spread", "margin"), [(0.001, "more than the seeds"), (0.01, "a tie"), (np.nan, "One seed")]
+)
+def test_a_winner_is_named_only_beyond_the_seeds_spread(spread, margin):
+    rows = [
+        {"dataset": "a", "test_dataset": test, "title": title, "rel_l2": (error, spread)}
+        for test, title, error in (("a", "slow", 0.03), ("a", "fast", 0.02), ("b", "slow", 0.001))
+    ]
+    assert about_winner("a", rows).startswith("On a, fast has the lowest error, 2%")
+    assert margin in about_winner("a", rows)
 
 
 def test_lanczos_gives_the_laplacians_known_condition_number():

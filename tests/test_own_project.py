@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 import physfeed
 from physfeed.cli import app
-from physfeed.data.sources.opened import Job, Request
+from physfeed.data.sources.job import Job
+from physfeed.data.sources.opened import Request
 from physfeed.data.store import Store
 from physfeed.evaluation.baselines import mean_label
 from physfeed.feedback.estimate import distance

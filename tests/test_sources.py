@@ -10,7 +10,8 @@ from conftest import QUIET, make_store, shared_file
 from typer.testing import CliRunner
 
 from physfeed.cli import app
-from physfeed.data.sources.opened import Job, OpenedFile, Request
+from physfeed.data.sources.job import Job
+from physfeed.data.sources.opened import OpenedFile, Request
 from physfeed.data.store import Store
 from physfeed.files import content_digest
 

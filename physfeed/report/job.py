@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from physfeed.files import read_json, written_aside
 from physfeed.progress import Progress
-from physfeed.report import figures, tables
+from physfeed.report import answers, figures, tables
 from physfeed.report.contents import DatasetEntry, RunEntry
 from physfeed.report.predictions import Prediction
 from physfeed.settings import Settings
@@ -70,6 +70,8 @@ class Job(Settings):
         environment.filters.update(number=_number, spread=_spread)
         page = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
             study=self,
+            trust=list(answers.about_data(self.datasets)),
+            winners=list(filter(None, (answers.about_winner(d.name, rows) for d in self.datasets))),
             judged=judged,
             analyses=analyses,
             sections=[_section(entry, self.runs, rows) for entry in self.datasets],

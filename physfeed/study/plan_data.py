@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from physfeed.data import generate, merge
-from physfeed.data.sources import opened
+from physfeed.data.sources import job as importing
 from physfeed.data.spec import DatasetSpec
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.gates import job as gating
@@ -48,7 +48,7 @@ def _shards(name: str, spec: DatasetSpec, settings: Dataset) -> dict[str, Settin
         request = datasets.request_for(settings)
         if request.samples:
             request = request.model_copy(update={"samples": spec.samples})
-        return {f"import {name}": opened.Job(request=request, digest=spec.origin.digest)}
+        return {f"import {name}": importing.Job(request=request, digest=spec.origin.digest)}
     return {
         f"generate {name}, samples {samples.start} to {samples.stop - 1}": generate.Job(
             dataset=spec, start=samples.start, stop=samples.stop

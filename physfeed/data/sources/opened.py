@@ -1,7 +1,6 @@
 """A file as a dataset on one of physfeed's grids. It reads like a Store."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,15 @@ from torch import Tensor
 from physfeed.data.sources.contents import Contents
 from physfeed.data.sources.formats import read_contents
 from physfeed.data.sources.naming import name_fields
+from physfeed.data.sources.splitting import split_samples
 from physfeed.data.spec import DatasetSpec, Origin, Source, Splits, chunk_samples
-from physfeed.data.store import StoreWriter
 from physfeed.errors import PhysfeedError
-from physfeed.files import content_digest, written_aside
-from physfeed.numerics.batches import largest, pieces
+from physfeed.numerics.batches import largest
 from physfeed.numerics.grid import AXIS_ORDER, Fields, Grid, Span, on_side
 from physfeed.problems.base import Problem
 from physfeed.problems.layout import Layout, Quantity, Value
 from physfeed.problems.lookup import find_problem, problem_class
-from physfeed.progress import Progress
 from physfeed.settings import Points, Settings
-
-ALIASES = {"validation": "val", "valid": "val"}
 
 
 def _problem(reference: str, given: Mapping[str, Any], contents: Contents) -> Problem:
@@ -42,35 +37,6 @@ def _spacing(axis: str, coordinates: np.ndarray, points: int) -> float:
     if len(coordinates) != points or not (steps > 0).all() or np.ptp(steps) > 0.01 * steps.mean():
         raise PhysfeedError(f"the coordinates of '{axis}' must be {points} evenly rising values")
     return float(steps.mean())
-
-
-def _split(
-    contents: Contents, source: Source, count: int, asked: Splits | None
-) -> tuple[np.ndarray, Splits]:
-    """The file's samples in the order train, val, test, and how many each split has."""
-    if outside := [sample for sample in source.drop if sample >= count]:
-        raise PhysfeedError(f"cannot drop sample {outside[0]}: the file has {count}")
-    kept = np.setdiff1d(np.arange(count), source.drop)
-    if source.drop:
-        contents.notes.append(
-            f"Dropped on purpose: samples {', '.join(map(str, sorted(set(source.drop))))}."
-        )
-    if contents.splits and asked is None:
-        labels = np.array([ALIASES.get(label, label) for label in contents.splits])[kept]
-        if unknown := set(labels) - set(Splits.model_fields):
-            raise PhysfeedError(
-                f"its split '{unknown.pop()}' is not train, val or test; set `samples`"
-            )
-        parts = {name: kept[labels == name] for name in Splits.model_fields}
-        return np.concatenate(list(parts.values())), Splits(**{k: len(v) for k, v in parts.items()})
-    tenth = max(1, len(kept) // 10) if len(kept) >= 3 else 0
-    sizes = {"val": tenth, "test": tenth} | (asked.model_dump(exclude_unset=True) if asked else {})
-    sizes.setdefault("train", max(0, len(kept) - sum(sizes.values())))
-    if not 0 < sum(sizes.values()) <= len(kept):
-        raise PhysfeedError(
-            f"`samples` asks for {sum(sizes.values())}, and the file has {len(kept)}"
-        )
-    return kept[: sum(sizes.values())], Splits(**sizes)
 
 
 def _onto_nodes(field: Tensor, dim: int, placement: str) -> Tensor:
@@ -130,7 +96,7 @@ class OpenedFile:
         self.grid = self._full.with_points(request.grid)
         if not self._full.contains(self.grid):
             raise PhysfeedError(f"grid {self.grid} is not made of the file's points, {self._full}")
-        self.numbers, self.samples = _split(contents, source, count, request.samples)
+        self.numbers, self.samples = split_samples(contents, source, count, request.samples)
         self.chunk = chunk_samples(self._full)
         origin = Origin(
             source=source,
@@ -185,14 +151,15 @@ class OpenedFile:
     ) -> str:
         if not walled:
             return "nodes"
-        axis, placement = walled[0], source.placement
+        axis = walled[0]
+        placement: str | None = source.placement
         if placement is None and axis in spacings:
             cells = self.layout.domain[axis].length / spacings[axis]
             at_wall = abs(self._contents.coordinates[axis][0]) < 0.01 * spacings[axis]
             if abs(cells - sizes[axis]) < 0.1:
                 placement = "no_far_wall" if at_wall else "centres"
         elif placement is None and not self._has_far_wall(sizes, axis):
-            placement = self._contents.placement  # type: ignore[assignment]
+            placement = self._contents.placement
         self._contents.notes.append(
             {
                 "nodes": "Took the first and last points to lie on the walls.",
@@ -244,22 +211,3 @@ class OpenedFile:
                         value
                     )
         return {name: self._full.restrict(fields[name], self.grid) for name in names}
-
-
-class Job(Settings):
-    request: Request
-    digest: str
-
-    def run(self, output: Path, progress: Progress) -> None:
-        if content_digest(self.request.source.path) != self.digest:
-            raise PhysfeedError("its file changed after the workflow started. Run it again.")
-        opened = OpenedFile(self.request, self.digest)
-        assert opened.spec.origin is not None
-        progress(" ".join(opened.spec.origin.notes), always=True)
-        names, total = [*opened.layout.inputs, *opened.layout.outputs], opened.samples.total
-        with written_aside(output) as scratch:
-            writer = StoreWriter(scratch, opened.spec)
-            for piece in pieces(range(total), opened.chunk):
-                writer.write(piece, opened.read_unchecked(names, piece), {})
-                progress(f"copied {piece.stop} of {total} samples")
-            writer.describe(opened.numbers)
