@@ -8,8 +8,13 @@ datasets:
   rock_33: {problem: darcy, grid: {x: 33, y: 33}}
   rock_65: {problem: darcy, grid: {x: 65, y: 65}}
   rock_129: {problem: darcy, grid: {x: 129, y: 129}}
-  # Labels at this contrast need this grid to pass the label-error gate.
-  rock_contrast: {problem: darcy, parameters: {low: 1, high: 1000}, grid: {x: 129, y: 129}}
+  rock_contrast:
+    problem: darcy
+    parameters: {low: 1, high: 1000}
+    grid: {x: 129, y: 129}
+    # Solved on 129², these labels are about 3% off and fail the gate. A run with no labels can
+    # only learn that grid's solution, so the finer labels favour the supervised control.
+    solve_grid: {x: 257, y: 257}
 
 analyses:
   thermal_conditioning: {kind: conditioning, dataset: die, interior: [16, 32, 64, 128, 256]}
