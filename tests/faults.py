@@ -176,7 +176,7 @@ def faults():
         yield Fault("walls treated as periodic", name, "periodic|wrong type", periodic_walls)
         yield Fault("axes swapped", name, "x and y are swapped", outputs(lambda u: u.mT))
     swap = {"stored": lambda values: values.__setitem__(..., values[:].swapaxes(1, 2))}
-    yield Fault("axes swapped", "burgers", "swapped axes", **swap)
+    yield Fault("axes swapped", "burgers", "t and x are swapped", **swap)
     yield Fault("unconverged solve", "thermal", "unconverged", jacobi)
     yield Fault("unconverged solve", "darcy", "unconverged", patches=[(darcy, "TOLERANCE", 1e-3)])
     reckless = [(burgers.Burgers, "longest_step", lambda self: None)]
@@ -206,7 +206,7 @@ def faults():
             )
             yield Fault(kind, name, cause, stored=one_sample(factor), settings=many)
             yield Fault(kind, name, cause, outputs(one_sample(factor)), settings=many)
-        yield Fault("inputs and outputs out of step", name, "out of step", outputs(out_of_step))
+        yield Fault("inputs and outputs out of step", name, "out of step by", outputs(out_of_step))
         yield Fault("inputs and outputs out of step", name, "out of step", stored=out_of_step)
         leak = [(DatasetSpec, "name_of", lambda self, sample: (0, 0, sample % 7))]
         yield Fault(

@@ -21,7 +21,7 @@ from physfeed.problems.layout import Layout
 FORMAT_VERSION = 1
 # Floats barely compress, so the level is the quick one. Without the checksum, a flipped bit
 # would read back as a wrong number.
-_CODEC = ZstdCodec(level=-5, checksum=True)
+_CODEC = ZstdCodec(level=-200, checksum=True)
 
 
 def coordinate_attributes(grid: Grid, name: str) -> dict[str, Any]:

@@ -1,35 +1,43 @@
 """Why fields fail their equations: try each common mistake, and see which one explains it."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import torch
+from torch import Tensor
 
 from physfeed.feedback.residual import residual, terms_of, where_unknown, worst_relative_residual
 from physfeed.numerics.batches import norm, sample_count
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
+from physfeed.problems.layout import Layout
 
 # A mistake explains a residual if undoing it leaves less than this share.
 EXPLAINED = 0.25
 
 
-def _rearranged(problem: Problem, fields: Fields, grid: Grid) -> str:
+def rearrangement(
+    layout: Layout, fields: Fields, grid: Grid, misfit: Callable[[Fields], Tensor]
+) -> str:
+    """The swap of axes or shift of samples that would remove a misfit, if any."""
     trials = {}
     for first, second in combinations(grid.axes, 2):
         if first.points == second.points:
             dims = grid.dim(first.name), grid.dim(second.name)
-            swapped = {name: fields[name].transpose(*dims) for name in problem.outputs}
+            swapped = {name: fields[name].transpose(*dims) for name in layout.outputs}
             trials[f"the output's axes {first.name} and {second.name} are swapped"] = swapped
     for shift in (1, -1) if sample_count(fields) > 2 else ():
-        moved = {name: fields[name].roll(shift, 0) for name in problem.outputs}
+        moved = {name: fields[name].roll(shift, 0) for name in layout.outputs}
         trials[f"inputs and outputs are out of step by {shift:+d} sample"] = moved
-
-    def misfit(changed: Fields) -> float:
-        return float(worst_relative_residual(problem, fields | changed, grid).median())
-
-    now = misfit({})
+    limit = EXPLAINED * misfit(fields).median()
     return next(
-        (cause for cause, changed in trials.items() if misfit(changed) < EXPLAINED * now), ""
+        (c for c, changed in trials.items() if misfit(fields | changed).median() < limit), ""
+    )
+
+
+def _rearranged(problem: Problem, fields: Fields, grid: Grid) -> str:
+    return rearrangement(
+        problem.layout, fields, grid, lambda f: worst_relative_residual(problem, f, grid)
     )
 
 

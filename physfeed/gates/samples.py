@@ -1,7 +1,8 @@
 """Checks on every sample, from one pass over the data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from physfeed.data.store import Readable
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
 from physfeed.feedback.residual import condition_gaps, worst_relative_residual
+from physfeed.gates.chosen import read_samples
+from physfeed.gates.diagnosis import rearrangement
 from physfeed.gates.verdict import Verdict, every_sample, unjudged
 from physfeed.numerics.batches import blockwise, largest, pieces, ratio, sample_count
 from physfeed.numerics.grid import Fields
@@ -53,6 +56,12 @@ def _repeats(field: Tensor, size: Tensor) -> Tensor:
     return ((change[:, 1:-1] == 0) & (beside > 1e-4 * size[:, None])).sum(dim=1)
 
 
+def _condition_gap(data: Readable, fields: Fields) -> Tensor:
+    gaps = condition_gaps(data.layout, fields, data.grid)
+    relative = [ratio(largest(gap), largest(fields[name])) for name, gap in gaps.items()]
+    return torch.stack([torch.zeros(sample_count(fields)), *relative]).amax(dim=0)
+
+
 def scan(data: Readable, progress: Progress) -> Scan:
     spec, layout, grid, total = data.spec, data.layout, data.grid, data.samples.total
     limits: dict[str, float] = {}
@@ -60,13 +69,10 @@ def scan(data: Readable, progress: Progress) -> Scan:
     def measure(fields: Fields) -> Fields:
         sizes = {name: largest(field) for name, field in fields.items()}
         none = torch.zeros(sample_count(fields))
-        gaps = [
-            ratio(largest(gap), sizes[n]) for n, gap in condition_gaps(layout, fields, grid).items()
-        ]
         repeats = [_repeats(fields[n], sizes[n]) for n in layout.outputs if grid.transient]
         found = {
             "sizes": torch.stack(list(sizes.values()), dim=1),
-            "condition_gap": torch.stack([none, *gaps]).amax(dim=0),
+            "condition_gap": _condition_gap(data, fields),
             "repeated_frames": torch.stack([none, *repeats]).amax(dim=0),
             "suspicion": worst_relative_residual(spec.pde, fields, grid) if spec.problem else none,
         }
@@ -125,7 +131,7 @@ def conditions(found: Scan, data: Readable) -> Verdict:
     held = {side for name in data.layout.outputs for side in data.layout.held_sides(name)}
     if not held - set(filled):
         return unjudged("walls_and_start", "the data has no wall or start whose value is known")
-    return every_sample(
+    verdict = every_sample(
         "walls_and_start",
         found.condition_gap,
         CONDITION_LIMIT,
@@ -135,6 +141,11 @@ def conditions(found: Scan, data: Readable) -> Verdict:
         "be the start. Look for walls that are shifted by a cell or periodic, swapped axes, and "
         "inputs and outputs that are out of step. For a file, see `placement`.",
     )
+    if verdict.passed:
+        return verdict
+    fields = read_samples(data, verdict.failing[:4])
+    cause = rearrangement(data.layout, fields, data.grid, partial(_condition_gap, data))
+    return replace(verdict, diagnosis=cause)
 
 
 def repeated_frames(found: Scan) -> Verdict:
