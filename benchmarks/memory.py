@@ -21,16 +21,18 @@ from physfeed.training.sources import Shuffled
 SCALES = (1, 10, 40)
 STEPS = 200
 LIMIT_BYTES = 2**30  # less than the largest dataset
+# The job reports its own peak. The one that wait() gives starts from this process's.
+MEASURED = (
+    "import sys, pathlib, physfeed.study.tasks as tasks; tasks.run(pathlib.Path(sys.argv[1])); "
+    "print(pathlib.Path('/proc/self/status').read_text())"
+)
 
 
 def peak_megabytes(task: Task) -> float:
     task.write()
-    limited = ["prlimit", f"--data={LIMIT_BYTES}"]
-    job = subprocess.Popen([*limited, sys.executable, "-m", "physfeed.study.tasks", task.file])
-    _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise SystemExit(f"{task.label} failed")
-    return usage.ru_maxrss / 1024
+    command = ["prlimit", f"--data={LIMIT_BYTES}", sys.executable, "-c", MEASURED, task.file]
+    status = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def reading_share(store: Store) -> float:
