@@ -1,106 +1,18 @@
-"""Scoring one run on the test split of each test grid."""
+"""Scoring one run on each of its test sets."""
 
-import math
-from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from physfeed.data.store import Store
-from physfeed.evaluation.baselines import correction_alone, mean_label
-from physfeed.feedback.estimate import assess, distance
-from physfeed.feedback.residual import relative_residual
+from physfeed.evaluation.baselines import mean_label
 from physfeed.files import write_json, written_aside
-from physfeed.models.operator import Operator
-from physfeed.models.saved import load_model
-from physfeed.numerics.batches import convert, relative_l2, split
-from physfeed.numerics.grid import Fields
-from physfeed.numerics.krylov import Effort
 from physfeed.progress import Progress
-from physfeed.scoring import Scorer
 from physfeed.settings import Settings
 from physfeed.training.config import Physics, Training
 
 SCORES, PICTURES = "scores.json", "pictures.npz"
-BLOCK_POINTS = 2**17
-# The estimate is graded on this many samples. It is solver work, and the dearest part here.
-ESTIMATED_SAMPLES = 100
-
-
-def _frames(field: Tensor, store: Store, name: str) -> np.ndarray:
-    scored = store.layout.predicted(name, field)
-    return (scored if store.grid.transient else scored[:, None]).numpy()
-
-
-class Grader:
-    def __init__(self, model: Operator, store: Store, mean: Fields, effort: Effort) -> None:
-        self._model, self._store, self._mean, self._effort = model, store, mean, effort
-        lengths = [axis.length for axis in store.grid.space]
-        self._scorers = {name: Scorer(lengths) for name in store.layout.outputs}
-        self._samples: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-        self._estimates: list[Tensor] = []
-
-    def _add(self, fields: Fields) -> None:
-        store, layout, grid = self._store, self._store.layout, self._store.grid
-        inputs = {name: fields[name] for name in layout.inputs}
-        prediction, baselines = self._model(inputs, grid), {"mean_baseline": self._mean}
-        if store.spec.problem:
-            problem, whole = store.spec.pde, convert(inputs | prediction, torch.float64)
-            for name, values in relative_residual(problem, whole, grid).items():
-                self._samples[name, "residual"].append(values.numpy())
-            if sum(map(len, self._estimates)) < ESTIMATED_SAMPLES:
-                estimate = assess(problem, whole, grid).estimate
-                self._estimates.append(estimate / distance(layout, prediction, fields))
-                baselines["correction_alone"] = correction_alone(
-                    problem, inputs, grid, self._effort
-                )
-        for name, scorer in self._scorers.items():
-            errors = scorer.add(
-                _frames(prediction[name], store, name), _frames(fields[name], store, name)
-            )
-            self._samples[name, "rel_l2"].append(errors)
-            for column, guess in baselines.items():
-                pair = (layout.predicted(name, field[name]) for field in (guess, fields))
-                self._samples[name, column].append(relative_l2(*pair).numpy())
-
-    def grade(self, progress: Progress) -> list[dict[str, Any]]:
-        store, layout = self._store, self._store.layout
-        for block in store.blocks([*layout.inputs, *layout.outputs], store.samples.ranges["test"]):
-            for part in split(block, store.grid.size, BLOCK_POINTS):
-                self._add(part)
-            progress(f"scoring on {store.grid}")
-        ratios = torch.cat([torch.empty(0), *self._estimates])
-        return [
-            {
-                "grid": str(store.grid),
-                "field": name,
-                **scorer.result(),
-                **{
-                    column: float(
-                        np.concatenate(self._samples[name, column] or [np.full(1, np.nan)]).mean()
-                    )
-                    for column in ("residual", "mean_baseline", "correction_alone")
-                },
-                "estimate_within_20": float(((ratios - 1).abs() <= 0.2).double().mean()),
-            }
-            for name, scorer in self._scorers.items()
-        ]
-
-    def pictures(self) -> dict[str, np.ndarray]:
-        """Truth and prediction of each field's median and worst test sample."""
-        store, pictures = self._store, {}
-        for name in store.layout.outputs:
-            errors = np.nan_to_num(np.concatenate(self._samples[name, "rel_l2"]), nan=math.inf)
-            order = np.argsort(errors)
-            for rank, index in (("median", order[len(order) // 2]), ("worst", order[-1])):
-                sample = store.samples.ranges["test"][index]
-                fields = store.read([*store.layout.inputs, name], range(sample, sample + 1))
-                prediction = self._model(fields, store.grid)[name]
-                pictures[f"{rank}:{name}"] = torch.cat([fields[name], prediction]).numpy()
-        return pictures
 
 
 class Job(Settings):
@@ -110,6 +22,10 @@ class Job(Settings):
 
     @torch.no_grad()
     def run(self, output: Path, progress: Progress) -> None:
+        # Imported here, so that planning a study does not load neuraloperator.
+        from physfeed.evaluation.grading import Grader
+        from physfeed.models.saved import load_model
+
         model, description = load_model(self.model)
         effort = (Training(**description["training"]).physics or Physics()).effort
         stores = [Store(path) for path in self.tests]

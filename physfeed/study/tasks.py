@@ -13,6 +13,7 @@ from physfeed.errors import PhysfeedError
 from physfeed.files import read_json, write_json
 from physfeed.progress import Progress
 from physfeed.settings import Settings
+from physfeed.startup import importing
 from physfeed.study.keys import fingerprint
 
 if TYPE_CHECKING:  # it imports torch, which a link job has no use for
@@ -118,7 +119,8 @@ def run(file: Path) -> None:
         # Otherwise the new code's output would be kept under the old code's key.
         if fingerprint(tuple(map(Path, task["code"]))) != task["fingerprint"]:
             raise PhysfeedError("its code changed after the workflow started. Run it again.")
-        job = import_module(task["module"]).Job.model_validate(task["job"])
+        with importing():
+            job = import_module(task["module"]).Job.model_validate(task["job"])
         progress, output = Progress(task["label"]), Path(task["output"])
         if is_running(file):
             progress("another process is doing this job; waiting for it", always=True)

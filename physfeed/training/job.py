@@ -4,11 +4,9 @@ from pathlib import Path
 
 from physfeed.data.store import Store
 from physfeed.files import remove, written_aside
-from physfeed.models.saved import save_model
 from physfeed.progress import Progress
 from physfeed.settings import Settings, Whole
 from physfeed.training.config import Training
-from physfeed.training.run import Run
 
 
 class Job(Settings):
@@ -18,6 +16,10 @@ class Job(Settings):
     staged: list[Path]
 
     def run(self, output: Path, progress: Progress) -> None:
+        # Imported here, so that planning a study does not load neuraloperator.
+        from physfeed.models.saved import save_model
+        from physfeed.training.run import Run
+
         work = output.with_name(f"{output.name}.work")
         run = Run(self.training, self.seed, self.target, self.staged, work)
         run.train(progress)

@@ -1,7 +1,10 @@
-from physfeed.errors import PhysfeedError
-from physfeed.study import workflow as wiring
-from physfeed.study.demand import Demand
-from physfeed.study.tasks import LOGS, STAGES
+from physfeed.startup import importing
+
+with importing():
+    from physfeed.errors import PhysfeedError
+    from physfeed.study import workflow as wiring
+    from physfeed.study.demand import Demand
+    from physfeed.study.tasks import LOGS, STAGES
 
 try:
     PLAN = wiring.plan_study(workflow.config_settings.configfiles, workflow.config_settings.config)
