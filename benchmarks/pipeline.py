@@ -11,7 +11,7 @@ from benchmarks.runs import QUIET, generate, specify
 from physfeed.gates.config import GateSettings
 from physfeed.gates.job import judge
 
-# Sized so that the solve takes about ten seconds.
+# Sized so that the solve takes seconds, and start-up does not count.
 CASES = [
     ("darcy", {"x": 85, "y": 85}, 9000),
     ("darcy", {"x": 421, "y": 421}, 220),

@@ -12,8 +12,8 @@ def snakemake(project, *arguments):
     return done.returncode, done.stdout + done.stderr
 
 
-def stale(project, *arguments):
-    code, output = snakemake(project, "report", "--dry-run", *arguments)
+def stale(project):
+    code, output = snakemake(project, "--dry-run")  # the default target is the report
     assert code == 0, output
     return {job for job in re.findall(r"^Job \d+: ([^,\n]+)", output, re.M) if "link" not in job}
 
