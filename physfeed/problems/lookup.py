@@ -41,7 +41,7 @@ def _import_file(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:
             raise PhysfeedError(f"'{path}' is not a Python file")
-        sys.path.append(str(path.parent))  # so that it can import its neighbours
+        sys.path += [str(path.parent), str(Path.cwd())]  # so that it can import its neighbours
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
