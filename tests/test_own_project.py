@@ -169,3 +169,12 @@ def test_training_on_the_public_burgers_file(tmp_path, method):
     test = store.read(["u0", "u"], store.samples.ranges["test"])
     error = distance(store.layout, run.model(test, store.grid), test).mean()
     assert error < distance(store.layout, mean_label(store), test).mean() / 20
+
+
+def test_a_study_with_no_experiments_reports_its_gates(tmp_path):
+    assert physfeed_in(tmp_path, "init", ".")[0] == 0
+    (tmp_path / "config/config.yaml").write_text("name: bare\ndatasets: {die: {problem: thermal}}")
+    code, output = snakemake(tmp_path, "report")
+    assert code == 0, output
+    assert pd.read_csv(tmp_path / "reports/bare/gates.csv").passed.all()
+    assert pd.read_csv(tmp_path / "reports/bare/metrics.csv").empty

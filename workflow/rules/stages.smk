@@ -166,7 +166,7 @@ rule link:
 
 rule page:
     input:
-        map(ancient, wiring.inputs_of(PLAN.page)),
+        [ancient(file) for file in wiring.inputs_of(PLAN.page)],
     output:
         PLAN.page.watched,
         wiring.report_files(PLAN),
