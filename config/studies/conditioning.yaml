@@ -26,7 +26,7 @@ experiments:
     method: supervised
     model: {width: 16}
     steps: 1000
-    batch: 8
+    batch: 4
     seeds: [0, 1, 2]
     sweep: {dataset: [rock_contrast, rock_129, rock_65, rock_33]}
   preconditioned: {<<: *run, method: pino, labels: 0}

@@ -12,13 +12,13 @@ datasets:
 experiments:
   plain: &run
     method: pino
-    model: {width: 16, walls: soft}
+    model: {width: 12, walls: soft}
     physics: {residual: plain, inputs: labelled, wall_weight: 1}
     optimizer: adam
     precision: float32
     lr: 5e-3
-    steps: 1200
-    batch: 8
+    steps: 800
+    batch: 4
     seeds: [0, 1, 2]
     sweep: {dataset: [die_128, die_64], labels: [1000, 50], physics.weight: [0, 0.1, 1, 10]}
   preconditioned:
@@ -28,8 +28,8 @@ experiments:
   probe:
     <<: *run
     physics: {residual: plain, inputs: labelled, weight: 10}
-    steps: 200
-    sweep: {dataset: [die_128, die_64], lr: [1e-4, 4e-4, 1.6e-3, 6.4e-3, 2.56e-2, 0.1024, 0.4096]}
+    steps: 120
+    sweep: {dataset: [die_128, die_64], lr: [4e-4, 1.6e-3, 6.4e-3, 2.56e-2, 0.1024, 0.4096]}
 
 predictions:
   P1:
