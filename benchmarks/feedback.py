@@ -10,7 +10,7 @@ from benchmarks.harness import race, record
 from benchmarks.runs import generate, specify, train
 from physfeed.feedback.estimate import assess, distance
 from physfeed.feedback.newton import solve
-from physfeed.models.operator import Operator
+from physfeed.models.network import Network
 from physfeed.numerics.batches import convert, pieces
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
@@ -35,7 +35,7 @@ def shifted(name: str, inputs: Fields) -> Fields:
 
 
 @torch.no_grad()
-def ratios(model: Operator, problem: Problem, grid: Grid, inputs: Fields) -> torch.Tensor:
+def ratios(model: Network, problem: Problem, grid: Grid, inputs: Fields) -> torch.Tensor:
     """Estimate and bound over the true error, against the solver on the same grid."""
     steps = stepping_grid(problem, grid)
     truth = {n: steps.restrict(f, grid) for n, f in solve(problem, inputs, steps).items()}

@@ -10,12 +10,13 @@ from physfeed.data.generate import write_shard
 from physfeed.data.spec import DatasetSpec
 from physfeed.data.store import Store
 from physfeed.feedback.estimate import distance
-from physfeed.models.operator import Operator
+from physfeed.models.network import Network
 from physfeed.progress import Progress
 from physfeed.study.config import Dataset
 from physfeed.study.datasets import resolve
 from physfeed.training.config import Training
 from physfeed.training.run import Run
+from physfeed.training.schedule import stages_of
 
 QUIET = Progress("benchmark", interval=120)
 
@@ -33,13 +34,14 @@ def generate(spec: DatasetSpec, folder: Path) -> Store:
 def train(store: Store, seed: int = 0, **settings: Any) -> Run:
     with tempfile.TemporaryDirectory() as work:
         training = Training(**{"method": "supervised", **settings})
-        run = Run(training, seed, store.path, [store.path], Path(work))
+        staged = [store.path] * len(stages_of(training, store.spec))
+        run = Run(training, seed, store.path, staged, Path(work))
         run.train(QUIET)
     return run
 
 
 @torch.no_grad()
-def error(model: Operator, store: Store, split: str) -> float:
+def error(model: Network, store: Store, split: str) -> float:
     names = [*store.layout.inputs, *store.layout.outputs]
     fields = store.read(names, store.samples.ranges[split])
     return float(distance(store.layout, model(fields, store.grid), fields).mean())

@@ -12,12 +12,14 @@ from physfeed.data.labelled import LabelledInputs
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.feedback.estimate import Assessment, assess, meets, refine
 from physfeed.files import read_json
+from physfeed.models.network import Network
 from physfeed.models.operator import Operator
 from physfeed.models.saved import DESCRIPTION, load_model
-from physfeed.numerics.batches import convert, pieces
+from physfeed.numerics.batches import convert, pieces, relative_l2
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
 from physfeed.problems.lookup import builtin_names, problem_class
+from physfeed.problems.running import draw
 from physfeed.progress import Progress
 from physfeed.training.fine_tuning import fine_tune
 
@@ -28,7 +30,7 @@ MEASURED_AGAINST = "relative L2 against the solution of the discrete equations o
 
 class Surrogate:
     def __init__(
-        self, model: Operator, problem: Problem | None, label_errors: dict[str, float] | None = None
+        self, model: Network, problem: Problem | None, label_errors: dict[str, float] | None = None
     ) -> None:
         self.model, self.problem = model, problem
         self.label_errors = label_errors or {}
@@ -47,6 +49,10 @@ class Surrogate:
         outputs = self.model(convert(inputs, torch.float32), grid)
         if self.problem is None:
             return outputs
+        if self.problem.single_instance:
+            own = convert(draw(self.problem, grid, [(0, 0, 0)]), self.model.scaling.device)
+            if any((relative_l2(inputs[n], field) > 1e-5).any() for n, field in own.items()):
+                raise PhysfeedError("a pinn knows only its problem's own inputs, and these differ")
         found: Assessment
         if tolerance is None:
             found = assess(self.problem, inputs | outputs, grid)
@@ -113,6 +119,8 @@ class Surrogate:
 
     def to_neuralop(self) -> Operator:
         """The stock `neuralop.models.FNO` as `.core`, between `.encode` and `.decode`."""
+        if not isinstance(self.model, Operator):
+            raise PhysfeedError(f"neuraloperator has no '{self.model.settings.kind}' to give")
         return self.model.to_neuralop()
 
 

@@ -163,7 +163,7 @@ def test_training_on_the_public_burgers_file(tmp_path, method):
     store = Store(tmp_path / "a.zarr")
     training = Training(method=method, steps=200, batch=8, model={"width": 12, "layers": 2})
     run = Run(
-        training, 0, store.path, [store.path] * len(stages_of(training, store.grid)), tmp_path
+        training, 0, store.path, [store.path] * len(stages_of(training, store.spec)), tmp_path
     )
     run.train(QUIET)
     test = store.read(["u0", "u"], store.samples.ranges["test"])

@@ -26,7 +26,7 @@ TINY = {"model": {"width": 8, "modes": 8, "layers": 2}, "steps": 12, "batch": 4}
 def start(store, work, seed=0, **settings):
     training = Training(**TINY | settings)
     return Run(
-        training, seed, store.path, [store.path] * len(stages_of(training, store.grid)), work
+        training, seed, store.path, [store.path] * len(stages_of(training, store.spec)), work
     )
 
 
@@ -229,7 +229,7 @@ def test_a_label_budget_is_spent_exactly(budget, method, datasets):
     splits = Splits(train=100, val=10, test=1)
     plan = plan_labels(
         Training(method=method, labels=budget),
-        [splits] * datasets,
+        [make_spec("darcy", samples=splits, seed=seed) for seed in range(datasets)],
         make_spec("darcy", samples=splits),
     )
     assert plan.total == budget

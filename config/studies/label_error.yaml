@@ -28,6 +28,7 @@ experiments:
     test_on: [reference]
     method: supervised
     model: {width: 24, modes: {t: 4, x: 16, y: 16}}
+    slope_weight: 0
     steps: 1200
     batch: 8
     seeds: [0, 1, 2]

@@ -16,14 +16,16 @@ datasets:
     test_grids: [{x: 61, y: 61}, {x: 211, y: 211}]
   wave:
     problem: burgers
-    grid: {t: 101, x: 128}
+    grid: {t: 51, x: 64}
+    solve_grid: &published {t: 101, x: 128}
+    test_grids: [*published]
 
 experiments:
   darcy_supervised: &darcy
     dataset: rock
     method: supervised
     model: {width: 32, modes: 24}
-    steps: 10000
+    steps: 4000
     batch: 8
     seeds: [0, 1, 2]
   darcy_no_labels: {<<: *darcy, method: pino, labels: 0}
@@ -33,8 +35,8 @@ experiments:
   burgers_supervised: &burgers
     dataset: wave
     method: supervised
-    model: {width: 24, modes: {t: 12, x: 32}}
-    steps: 4000
+    model: {width: 16, modes: {t: 12, x: 40}}
+    steps: 6000
     batch: 4
     seeds: [0, 1, 2]
   burgers_no_labels: {<<: *burgers, method: pino, labels: 0}

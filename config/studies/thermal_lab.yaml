@@ -14,6 +14,7 @@ experiments:
     method: pino
     model: {width: 12, walls: soft}
     physics: {residual: plain, inputs: labelled, wall_weight: 1}
+    slope_weight: 0
     optimizer: adam
     precision: float32
     lr: 5e-3

@@ -13,7 +13,7 @@ from physfeed.files import written_aside
 from physfeed.numerics.batches import blockwise, convert, joined, pieces
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Invariant, Problem
-from physfeed.problems.running import draw
+from physfeed.problems.running import SampleName, draw
 from physfeed.progress import Progress
 from physfeed.settings import Settings
 
@@ -40,12 +40,12 @@ def audit(problem: Problem, fields: Fields, grid: Grid) -> dict[str, Invariant]:
     return {name: Invariant(values, limits[name]) for name, values in measured.items()}
 
 
-def _as_stored(spec: DatasetSpec, samples: range, solved: Fields) -> Fields:
+def as_stored(spec: DatasetSpec, samples: Sequence[SampleName], solved: Fields) -> Fields:
     fine, grid = spec.solver_grid, spec.stored_grid
     fields = {name: fine.restrict(field, grid) for name, field in solved.items()}
     if fine.space != grid.space:
         # Drawn again, not strided: a sampler may average over cells.
-        fields |= draw(spec.pde, grid, [spec.name_of(sample) for sample in samples])
+        fields |= draw(spec.pde, grid, samples)
     return convert(fields, torch.float32)
 
 
@@ -59,7 +59,7 @@ def write_shard(spec: DatasetSpec, samples: range, path: Path, progress: Progres
                 piece = chunk[offset : offset + block]
                 solved = solve_samples(spec, piece, spec.solver_grid)
                 audits.append(audit(spec.pde, solved, spec.solver_grid))
-                stored.append(_as_stored(spec, piece, solved))
+                stored.append(as_stored(spec, list(map(spec.name_of, piece)), solved))
                 progress(f"solved {piece.stop} of {spec.samples.total} samples")
             whole = {
                 name: Invariant(torch.cat([a[name].violation for a in audits]), first.limit)

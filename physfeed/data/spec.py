@@ -1,5 +1,6 @@
 """Everything that decides a dataset's contents, and how it is cut into chunks and shards."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -106,6 +107,17 @@ class DatasetSpec(Settings):
 
     def changed(self, **changes: Any) -> "DatasetSpec":
         return DatasetSpec.model_validate({**self.model_dump(), **changes})
+
+    def same_as(self, other: "DatasetSpec") -> bool:
+        return self.model_dump() == other.model_dump()
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "DatasetSpec":
+        if not parameters:
+            return self
+        if self.origin or self.problem is None:
+            raise PhysfeedError("data from a file cannot be solved again with other parameters")
+        problem = find_problem(self.problem, {**self.parameters, **parameters})
+        return self.changed(parameters=problem.model_dump(mode="json"))
 
     def check(self) -> None:
         asked = self.layout.grid(self.solve_grid)

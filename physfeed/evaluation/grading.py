@@ -12,7 +12,7 @@ from physfeed.data.store import Store
 from physfeed.evaluation.baselines import correction_alone
 from physfeed.feedback.estimate import assess, distance
 from physfeed.feedback.residual import relative_residual
-from physfeed.models.operator import Operator
+from physfeed.models.network import Network
 from physfeed.numerics.batches import convert, relative_l2, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
@@ -30,7 +30,7 @@ def _frames(field: Tensor, store: Store, name: str) -> np.ndarray:
 
 
 class Grader:
-    def __init__(self, model: Operator, store: Store, mean: Fields, effort: Effort) -> None:
+    def __init__(self, model: Network, store: Store, mean: Fields, effort: Effort) -> None:
         self._model, self._store, self._mean, self._effort = model, store, mean, effort
         lengths = [axis.length for axis in store.grid.space]
         self._scorers = {name: Scorer(lengths) for name in store.layout.outputs}
@@ -40,7 +40,8 @@ class Grader:
     def _add(self, fields: Fields) -> None:
         store, layout, grid = self._store, self._store.layout, self._store.grid
         inputs = {name: fields[name] for name in layout.inputs}
-        prediction, baselines = self._model(inputs, grid), {"mean_baseline": self._mean}
+        prediction = self._model(inputs, grid)
+        baselines = {"mean_baseline": self._mean} if self._mean else {}
         if store.spec.problem:
             problem, whole = store.spec.pde, convert(inputs | prediction, torch.float64)
             for name, values in relative_residual(problem, whole, grid).items():

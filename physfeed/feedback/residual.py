@@ -17,7 +17,12 @@ def terms_of(problem: Problem, fields: Fields, grid: Grid) -> dict[str, Fields]:
     """Each output's equation as named terms, all of the output's shape."""
     layout, like = problem.layout, fields[next(iter(problem.outputs))]
     gradients = [(fields[name], layout.gradients(name, fields, grid)) for name in layout.outputs]
-    equations = problem.equations(fields, Calculus(grid, like, gradients))
+    return _checked_terms(problem, fields, Calculus(grid, like, gradients))
+
+
+def _checked_terms(problem: Problem, fields: Fields, d: Calculus) -> dict[str, Fields]:
+    layout, like = problem.layout, fields[next(iter(problem.outputs))]
+    equations = problem.equations(fields, d)
     found: dict[str, Fields] = {}
     for name in layout.outputs:
         terms = equations.get(name) if isinstance(equations, Mapping) else None
@@ -52,6 +57,10 @@ def _total(terms: Fields) -> Tensor:
     for term in others:
         total += term
     return total
+
+
+def summed_terms(problem: Problem, fields: Fields, d: Calculus) -> Fields:
+    return {name: _total(terms) for name, terms in _checked_terms(problem, fields, d).items()}
 
 
 def residual(problem: Problem, fields: Fields, grid: Grid) -> Fields:

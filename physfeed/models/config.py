@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from physfeed.errors import PhysfeedError
 from physfeed.numerics.grid import Grid
@@ -11,14 +11,18 @@ ModeCount = Annotated[Count, Field(ge=2, le=1024)]
 
 
 class ModelSettings(Settings):
-    kind: Literal["fno", "tfno"] = Field("fno", description="`tfno` has Tucker-factored weights.")
+    kind: Literal["fno", "tfno", "pinn", "deeponet"] = Field(
+        "fno",
+        description="`tfno` has Tucker-factored weights. The last two are coordinate networks, and "
+        "a `pinn` learns a single instance.",
+    )
     modes: ModeCount | dict[str, ModeCount] = Field(
         16,
         description="Fourier modes, both signs counted as in neuraloperator: one number, or one "
         "for each axis.",
     )
     width: Count = Field(32, ge=2, le=1024, description="Channels in each layer.")
-    layers: Count = Field(4, le=64, description="Fourier layers.")
+    layers: Count = Field(4, le=64, description="Fourier layers, or hidden layers.")
     rank: Positive = Field(0.25, le=1, description="For `tfno`, the share of weights to keep.")
     channel_mlp: bool = Field(True, description="Keep the MLP that follows each layer.")
     gradient_head: bool = Field(
@@ -28,6 +32,27 @@ class ModelSettings(Settings):
     walls: Literal["hard", "soft"] = Field(
         "hard", description="`hard` builds walls and start into the output; `soft` learns them."
     )
+    raw_coordinates: bool = Field(
+        False,
+        description="Give a coordinate network its coordinates unscaled, and periodic ones as they "
+        "are, where by default it gets their sine and cosine.",
+    )
+
+    @model_validator(mode="after")
+    def _suits_kind(self) -> "ModelSettings":
+        spectral_only = ("modes", "rank", "channel_mlp", "gradient_head", "walls")
+        for name in ("raw_coordinates",) if self.spectral else spectral_only:
+            if getattr(self, name) != ModelSettings.model_fields[name].default:
+                raise ValueError(f"`{name}` has no effect on kind '{self.kind}'")
+        return self
+
+    @property
+    def spectral(self) -> bool:
+        return self.kind in ("fno", "tfno")
+
+    @property
+    def hard_walls(self) -> bool:
+        return self.spectral and self.walls == "hard"
 
 
 def mode_counts(modes: int | Mapping[str, int], grid: Grid) -> list[int]:

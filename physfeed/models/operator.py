@@ -1,15 +1,16 @@
-"""A network between named fields in physical units, on any grid over the problem's domain."""
+"""The neural operator: an FNO core, with padding, positions and walls around it."""
 
 import copy
 import math
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from physfeed.models.config import ModelSettings, mode_counts
 from physfeed.models.fno import FastFNO
 from physfeed.models.gradient_head import integrated
+from physfeed.models.network import Network
 from physfeed.numerics.batches import sample_count
 from physfeed.numerics.grid import Axis, Fields, Grid, on_side
 from physfeed.problems.layout import Layout
@@ -34,14 +35,11 @@ def _closed(field: Tensor, grid: Grid, periods: Mapping[str, int]) -> Tensor:
     return field
 
 
-class Operator(nn.Module):
-    """`encode`, then `core`, then `decode`. `grid` is the one that it is trained on."""
-
-    scaling: Tensor
+class Operator(Network):
+    """`encode`, then `core`, then `decode`."""
 
     def __init__(self, layout: Layout, grid: Grid, settings: ModelSettings) -> None:
-        super().__init__()
-        self.layout, self.grid, self.settings = layout, grid, settings
+        super().__init__(layout, grid, settings)
         modes = mode_counts(settings.modes, grid)
         self.core = FastFNO(
             # A mode that the grid cannot hold would never be trained, and would act on finer ones.
@@ -54,8 +52,6 @@ class Operator(nn.Module):
             "Tucker" if settings.kind == "tfno" else None,
             settings.rank,
         )
-        self._rows = {name: row for row, name in enumerate([*layout.inputs, *layout.outputs])}
-        self.register_buffer("scaling", torch.tensor([[0.0, 1.0]] * len(self._rows)))
 
     def _period(self, axis: Axis) -> int:
         """Points that the core sees along an axis: the same physical length on every grid."""
@@ -68,7 +64,7 @@ class Operator(nn.Module):
     def _envelope(self, output: str, grid: Grid) -> Tensor:
         """Positive, but exactly zero on each side where the output is given."""
         envelope = torch.ones((1, *grid.shape), dtype=torch.float64)
-        held = self.layout.held_sides(output) if self.settings.walls == "hard" else []
+        held = self.layout.held_sides(output) if self.settings.hard_walls else []
         for side in held:
             s = grid.along(side[:-1], grid[side[:-1]].fractions)
             envelope *= (
@@ -78,32 +74,14 @@ class Operator(nn.Module):
         return envelope.to(self.scaling)
 
     def _base(self, inputs: Fields, grid: Grid) -> Mapping[str, Tensor | float]:
-        if self.settings.walls == "hard":
+        if self.settings.hard_walls:
             return self.layout.first_guess(inputs, grid)
-        return dict.fromkeys(self.layout.outputs, 0.0)
-
-    @torch.no_grad()
-    def calibrate(self, fields: Fields, grid: Grid) -> None:
-        """Set offsets and scales so that the core's inputs and outputs are of size one."""
-        base = self._base(fields, grid)
-        for name, row in self._rows.items():
-            values, shape = fields[name].double(), self.scaling.new_ones(())
-            if name in self.layout.outputs:
-                values, shape = values - base[name], self._envelope(name, grid)
-            offset = (values * shape).mean() / shape.square().mean()
-            scale = ((values - offset * shape).square().mean() / shape.square().mean()).sqrt()
-            varies = scale > 1e-6 * offset.abs()
-            self.scaling[row] = torch.stack(
-                [offset, scale if varies else offset.abs() + (offset == 0)]
-            )
+        return super()._base(inputs, grid)
 
     def encode(self, inputs: Fields, grid: Grid) -> Tensor:
         """Scaled inputs and positions, on the padded domain, as (sample, channel, *axes)."""
         periods = {axis.name: self._period(axis) for axis in grid.axes}
-        channels = []
-        for name in self.layout.inputs:
-            offset, scale = self.scaling[self._rows[name]]
-            channels.append(((inputs[name] - offset) / scale).to(self.scaling))
+        channels = [self._scaled(name, inputs[name]) for name in self.layout.inputs]
         for name, period in periods.items():
             angle = grid.along(name, torch.arange(period) * (2 * math.pi / period)).to(self.scaling)
             channels += [angle.sin(), angle.cos()]
@@ -115,19 +93,28 @@ class Operator(nn.Module):
         if self.settings.gradient_head:
             raw = integrated(raw, grid)
         raw = raw[tuple(map(slice, (None, None, *grid.shape)))]
-        base, outputs = self._base(inputs, grid), {}
-        for channel, name in enumerate(self.layout.outputs):
-            offset, scale = self.scaling[self._rows[name]]
-            outputs[name] = base[name] + self._envelope(name, grid) * (
-                offset + scale * raw[:, channel]
-            )
-        return outputs
+        base = self._base(inputs, grid)
+        return {
+            name: base[name] + self._envelope(name, grid) * self._physical(name, raw[:, channel])
+            for channel, name in enumerate(self.layout.outputs)
+        }
 
     def forward(self, inputs: Fields, grid: Grid, dtype: torch.dtype = torch.float32) -> Fields:
         return self.decode(self.core(self.encode(inputs, grid).to(dtype)), inputs, grid)
 
+    def channel_maps(self) -> dict[Tensor, tuple[int, int]]:
+        return self.core.channel_maps()
+
     def limit_modes(self, modes: int | Mapping[str, int]) -> None:
-        self.core.limit_modes(list(map(min, mode_counts(modes, self.grid), self.core.n_modes)))
+        self.core.limit_modes(self._held(modes))
+
+    def _held(self, modes: int | Mapping[str, int]) -> list[int]:
+        return list(map(min, mode_counts(modes, self.grid), self.core.n_modes))
+
+    def energy_within(self, modes: Mapping[str, int]) -> float:
+        """The least share, over the layers, of the spectral weights' energy in these modes."""
+        convs = self.core.fno_blocks.convs
+        return min(conv.energy(self._held(modes)) / conv.energy(conv.modes) for conv in convs)
 
     def to_neuralop(self) -> "Operator":
         """A copy whose `core` is a stock `neuralop.models.FNO`."""

@@ -4,20 +4,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 
 from physfeed.errors import PhysfeedError
 from physfeed.files import read_json, write_json
 from physfeed.models.config import ModelSettings
-from physfeed.models.operator import Operator
+from physfeed.models.kinds import build
+from physfeed.models.network import Network
+from physfeed.models.tensor_files import read_tensors, write_tensors
 from physfeed.problems.layout import Layout
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
-def save_model(folder: Path, model: Operator, about: dict[str, Any]) -> None:
+def save_model(folder: Path, model: Network, about: dict[str, Any]) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "layout": model.layout.model_dump(mode="json"),
@@ -26,11 +26,10 @@ def save_model(folder: Path, model: Operator, about: dict[str, Any]) -> None:
         **about,
     }
     write_json(folder / DESCRIPTION, description)
-    tensors = {name: value.contiguous() for name, value in model.state_dict().items()}
-    (folder / WEIGHTS).write_bytes(save(tensors))
+    write_tensors(folder / WEIGHTS, model.state_dict())
 
 
-def load_model(folder: Path) -> tuple[Operator, dict[str, Any]]:
+def load_model(folder: Path) -> tuple[Network, dict[str, Any]]:
     description = read_json(folder / DESCRIPTION)
     if description.get("format_version") != FORMAT_VERSION:
         raise PhysfeedError(
@@ -39,13 +38,14 @@ def load_model(folder: Path) -> tuple[Operator, dict[str, Any]]:
         )
     layout = Layout.model_validate(description["layout"])
     with torch.random.fork_rng(devices=[]):
-        model = Operator(
+        model = build(
             layout, layout.grid(description["grid"]), ModelSettings(**description["model"])
         )
     try:
-        model.load_state_dict(load_file(folder / WEIGHTS))
-    except (SafetensorError, FileNotFoundError) as error:
-        raise PhysfeedError(
-            f"the weights are damaged ({error}). Delete {folder.resolve()} to train them again."
-        ) from error
+        weights, _ = read_tensors(folder / WEIGHTS)
+    except PhysfeedError as error:
+        raise PhysfeedError(f"{error}. Delete {folder.resolve()} to train it again.") from error
+    if weights["scaling"].dtype == torch.float64:
+        model.double()
+    model.load_state_dict(weights)
     return model, description

@@ -149,6 +149,11 @@ class MatrixConv(nn.Module):
             rows[: window.start] = 0
             rows[window.stop :] = 0
 
+    @torch.no_grad()
+    def energy(self, modes: Sequence[int]) -> float:
+        """The sum of the squared weights of the lowest modes."""
+        return float(self.dense_weight()[(slice(None), *self._window(modes))].square().sum())
+
     def active(self, sizes: Sequence[int]) -> tuple[Tensor, tuple[int, ...]]:
         """The weights in use on a grid, as (part, mode, in, out), and their modes."""
         modes = tuple(map(min, self.modes, sizes))

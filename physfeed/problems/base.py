@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import ConfigDict
 from torch import Tensor
 
+from physfeed.numerics.batches import largest, ratio
 from physfeed.numerics.calculus import Calculus
 from physfeed.numerics.grid import Fields, Grid, Span
 from physfeed.numerics.krylov import Effort, Solved
@@ -27,6 +28,12 @@ class Invariant:
     limit: float
 
 
+def maximum_principle(field: Tensor, applies: Tensor | float = 1.0) -> dict[str, Invariant]:
+    """A field that is held at zero and only driven upwards is nowhere negative."""
+    below = ratio(-field.flatten(1).amin(dim=1).clamp(max=0), largest(field))
+    return {"maximum_principle": Invariant(below * applies, 1e-6)}
+
+
 class Problem(Settings):
     """Fields are tensors of shape (sample, *grid.shape), with size 1 on axes that they lack."""
 
@@ -40,6 +47,8 @@ class Problem(Settings):
     """The solver's error falls at least as fast as spacing**order."""
     residual_limit: ClassVar[float] = 1e-2
     """How closely the solver's output satisfies `equations`, relative to their largest term."""
+    single_instance: ClassVar[bool] = False
+    """Whether `sample` always gives the same inputs. Its dataset is then one test sample."""
     depends_on: ClassVar[tuple[str, ...]] = ()
     """Files beside the problem's own, such as a solver program, whose change makes data stale."""
 

@@ -1,8 +1,6 @@
 """From a study's dataset to full specifications: its own, and those derived from it."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from physfeed.data.sources.opened import OpenedFile, Request
 from physfeed.data.spec import DatasetSpec, Splits
@@ -37,12 +35,15 @@ def resolve(name: str, settings: Dataset) -> DatasetSpec:
         grid = problem.layout.grid({**problem.default_grid, **settings.grid})
     with at("datasets", name, "solve_grid"):
         solve_grid = grid.with_points(settings.solve_grid)
+    if problem.single_instance and "samples" in settings.model_fields_set:
+        with at("datasets", name, "samples"):
+            raise PhysfeedError("this problem is a single instance, so it has no splits")
     return DatasetSpec(
         problem=settings.problem,
         parameters=problem.model_dump(mode="json"),
         grid=grid.points,
         solve_grid=solve_grid.points,
-        samples=settings.samples,
+        samples=Splits(train=0, val=0, test=1) if problem.single_instance else settings.samples,
         seed=settings.seed,
     )
 
@@ -62,13 +63,6 @@ def test_sets(spec: DatasetSpec, settings: Dataset) -> list[DatasetSpec]:
         samples = Splits(train=0, val=0, test=spec.samples.test)
         tests.append(spec.changed(grid=grid.points, solve_grid=solve_grid, samples=samples))
     return tests
-
-
-def with_parameters(spec: DatasetSpec, parameters: Mapping[str, Any]) -> DatasetSpec:
-    if spec.origin or spec.problem is None:
-        raise PhysfeedError("data from a file cannot be solved again with other parameters")
-    problem = find_problem(spec.problem, {**spec.parameters, **parameters})
-    return spec.changed(parameters=problem.model_dump(mode="json"))
 
 
 def problem_files(spec: DatasetSpec) -> list[Path]:

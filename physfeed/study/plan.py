@@ -60,18 +60,19 @@ class Plan:
         with at("experiments", name, "test_on"):
             others = [self._data.named(n, target) for n in experiment.test_on if n != target.name]
         with at("experiments", name):
-            stages, staged = stages_of(experiment, target.spec.stored_grid), []
+            stages, staged = stages_of(experiment, target.spec), []
             for index, stage in enumerate(stages):
                 with at("experiments", name, "stages", str(index)):
-                    staged.append(self._data.for_stage(stage, target))
-            counts = [*dict(target.spec.samples).values(), *(s.spec.samples.train for s in staged)]
-            if 0 in counts or not all(other.spec.samples.test for other in others):
+                    staged.append(self._data.for_stage(stage, target, experiment))
+            specs = [source.spec for source in staged]
+            check_stages(experiment, stages, specs)
+            counts = [target.spec.samples.val, *(s.samples.train for s in (target.spec, *specs))]
+            counts = [] if experiment.model.kind == "pinn" else counts
+            if 0 in counts or not all(test.spec.samples.test for test in (target, *others)):
                 raise PhysfeedError(
                     "its datasets need at least one sample in each split that it uses"
                 )
-            check_stages(experiment, stages, [source.spec for source in staged])
-            distinct = {source.stored.key: source.spec.samples for source in staged}
-            plan_labels(experiment, list(distinct.values()), target.spec)
+            plan_labels(experiment, specs, target.spec)
         return staged, [*self._data.tests[target.name], *others]
 
     def _add_runs(self, name: str, variant: Variant) -> list[tuple[links.LinkedRun, list[Task]]]:

@@ -15,7 +15,7 @@ from physfeed.study import datasets, demand
 from physfeed.study.config import Dataset, at
 from physfeed.study.graph import Graph, file_of
 from physfeed.study.tasks import RESULTS, Task
-from physfeed.training.config import Stage
+from physfeed.training.config import Stage, Training
 
 
 @dataclass(frozen=True)
@@ -103,21 +103,22 @@ class DataPlan:
     def named(self, name: str, like: Gated | None = None) -> Gated:
         if name not in self._settings:
             raise PhysfeedError(f"there is no dataset '{name}'. {nearest(name, self._settings)}")
-        return _alike(self.gated[name], like or self.gated[name])
+        _check_alike(name, self.gated[name].spec, like or self.gated[name])
+        return self.gated[name]
 
-    def for_stage(self, stage: Stage, target: Gated) -> Gated:
+    def for_stage(self, stage: Stage, target: Gated, training: Training) -> Gated:
         source = self.named(stage.dataset) if stage.dataset else target
-        if stage.parameters:
-            spec = datasets.with_parameters(source.spec, stage.parameters)
-            changes = ",".join(f"{key}={spec.parameters[key]}" for key in sorted(stage.parameters))
-            source = self._add(f"{source.name}@{changes}", spec, self._settings[source.name])
-        return _alike(source, target)
+        spec = source.spec.with_parameters(stage.parameters)
+        _check_alike(source.name, spec, target)
+        if not stage.parameters or not training.reads_samples(from_file=False):
+            return source
+        changes = ",".join(f"{key}={spec.parameters[key]}" for key in sorted(stage.parameters))
+        return self._add(f"{source.name}@{changes}", spec, self._settings[source.name])
 
 
-def _alike(other: Gated, target: Gated) -> Gated:
-    if other.spec.layout != target.spec.layout:
+def _check_alike(name: str, spec: DatasetSpec, target: Gated) -> None:
+    if spec.layout != target.spec.layout:
         raise PhysfeedError(
-            f"'{other.name}' and '{target.name}' differ in domain, fields or conditions, "
+            f"'{name}' and '{target.name}' differ in domain, fields or conditions, "
             "so one model cannot serve both"
         )
-    return other

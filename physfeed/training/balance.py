@@ -1,7 +1,14 @@
-"""Factors that shift weight between the terms of a loss. They average 1."""
+"""The weights of a loss's terms, and factors that shift them in training. Those average 1."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import softmax
+from torch import Tensor
+
+from physfeed.training.config import Physics
+from physfeed.training.ledger import Ledger
 
 Terms = dict[str, float]
 SOFTADAPT_SHARPNESS = 0.1
@@ -45,3 +52,23 @@ def factors(rule: str, now: Terms, state: dict[str, Terms], seed: list[int]) -> 
         state["factors"] = relobralo(now, state, np.random.default_rng(seed))
     state["last"] = now
     return state["factors"]
+
+
+@dataclass(frozen=True)
+class Weighting:
+    physics: Physics
+    ledger: Ledger
+    seed: int
+
+    @property
+    def weights(self) -> Terms:
+        return {"residual": self.physics.weight, "walls": self.physics.wall_weight}
+
+    def __call__(self, terms: dict[str, Tensor]) -> Tensor:
+        weighted = {name: self.weights.get(name, 1.0) * term for name, term in terms.items()}
+        if self.physics.balance != "fixed":
+            now = {name: float(term.detach()) for name, term in weighted.items()}
+            seed = [self.seed, self.ledger.step]
+            shifts = factors(self.physics.balance, now, self.ledger.balance, seed)
+            weighted = {name: shifts[name] * term for name, term in weighted.items()}
+        return torch.stack(list(weighted.values())).sum()

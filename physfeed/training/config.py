@@ -6,17 +6,18 @@ from pydantic import Field, model_validator
 
 from physfeed.models.config import ModeCount, ModelSettings
 from physfeed.numerics.krylov import Effort
-from physfeed.settings import Count, NonNegative, Points, Positive, Settings, Whole
+from physfeed.settings import Count, NonNegative, Number, Points, Positive, Settings, Whole
 
 
 class Physics(Settings):
-    residual: Literal["preconditioned", "plain"] = Field(
+    residual: Literal["preconditioned", "plain", "autodiff"] = Field(
         "preconditioned",
-        description="`preconditioned` pulls u towards u − δ(u). `plain` is PINO's ‖r(u)‖.",
+        description="`preconditioned` pulls u towards u − δ(u). `plain` is PINO's ‖r(u)‖. "
+        "`autodiff` is a coordinate network's mean square at points, and a `pinn` always uses it.",
     )
     weight: NonNegative = Field(1.0, description="Of the residual term. The data term has 1.")
     wall_weight: NonNegative = Field(
-        1.0, description="Of the wall term, with soft walls and a plain residual."
+        1.0, description="Of the term for walls and start, where they are learnt without δ."
     )
     balance: Literal["fixed", "softadapt", "relobralo"] = Field(
         "fixed", description="How the weights move during training."
@@ -31,6 +32,12 @@ class Physics(Settings):
         0.1, lt=1, description="δ's iteration stops when its residual has fallen by this factor."
     )
     iterations: Count = Field(50, description="The most Krylov iterations in one δ.")
+    points: Count = Field(
+        1024,
+        le=2**20,
+        description="For `autodiff`: nodes of the grid in a step. Each side adds up to a quarter.",
+    )
+    resample: bool = Field(True, description="For `autodiff`: choose new points at each step.")
 
     def stored_inputs(self, from_file: bool) -> bool:
         return self.inputs == "dataset" or (self.inputs == "auto" and from_file)
@@ -44,12 +51,40 @@ class Stage(Settings):
     share: Positive = Field(1.0, description="Its part of `steps`, relative to the other stages.")
     dataset: str | None = Field(None, description="Another of the study's datasets to train on.")
     parameters: dict[str, Any] = Field(
-        {}, description="Other parameter values. Their dataset is generated and gated too."
+        {}, description="Other parameter values. Any dataset that they need is gated too."
     )
     grid: Points = Field({}, description="A coarser grid, made of the dataset's own points.")
     modes: ModeCount | dict[str, ModeCount] | None = Field(
         None, description="Fewer modes than the model has."
     )
+    outputs: list[str] = Field([], description="Learn only these fields from labels.")
+    labels: Count | None = Field(
+        None, description="Solutions that may be read from this stage's dataset, with validation."
+    )
+    until: Positive | None = Field(
+        None, description="Move on early, once the loss has been below this for three steps."
+    )
+
+
+class Ramp(Settings):
+    parameter: str = Field(description="It moves from `start` to the dataset's own value.")
+    start: Number = Field(description="An easy value.")
+    stages: Count = Field(10, le=1000, description="Values before the dataset's own.")
+    geometric: bool = Field(False, description="Equal ratios between values, not equal gaps.")
+    share: Positive = Field(0.5, lt=1, description="The most of `steps` that those stages take.")
+    until: Positive | None = Field(None, description="As in a stage. Without it, a fixed schedule.")
+
+
+class Growth(Settings):
+    start: ModeCount = Field(8, ge=6, description="The modes to start with.")
+    energy: Positive = Field(
+        0.99,
+        lt=1,
+        description="Add four modes when, in some layer, all but the newest four hold less than "
+        "this share of the weights' energy.",
+    )
+    every: Count = Field(25, description="Steps between two looks at the weights.")
+    finish: Positive = Field(0.15, lt=1, description="The last share of `steps`, on the full grid.")
 
 
 class PseudoLabels(Settings):
@@ -57,8 +92,19 @@ class PseudoLabels(Settings):
     pool: Count | None = Field(
         None, le=10**7, description="Inputs labelled in each round. By default, as many as `train`."
     )
-    correct: bool = Field(True, description="Repair each prediction with δ before keeping it.")
+    correct: bool = Field(
+        True,
+        description="Screen and repair predictions with δ. Without it, all are kept as they are.",
+    )
     accept: Positive = Field(0.25, description="Keep a prediction whose ‖δ‖/‖u‖ is below this.")
+    solve: Whole = Field(
+        0,
+        description="Have the solver label this many of each pool instead. The labels add up over "
+        "the rounds, and there is a residual term only if `physics` is given.",
+    )
+    choose: Literal["worst", "random"] = Field(
+        "worst", description="With `solve`: the inputs with the highest ‖δ‖/‖u‖, or any."
+    )
 
 
 class Training(Settings):
@@ -68,17 +114,25 @@ class Training(Settings):
     labels: Whole | None = Field(
         None,
         description="Solutions that the run may read, validation included. By default all, or "
-        "none for `pseudo_label`.",
+        "none for `pseudo_label` and for a `pinn`.",
     )
     model: ModelSettings = Field(ModelSettings(), description="The network.")
     steps: Count = Field(1000, le=10**9, description="Optimiser steps, over all stages.")
     batch: Count = Field(16, le=2**16, description="Samples in a step.")
     lr: Positive = Field(1e-2, description="The peak rate. It warms up, then falls linearly to 0.")
-    optimizer: Literal["soap", "adam"] = Field(
-        "soap", description="`soap` is Adam in the eigenbasis of each layer's gradients."
+    slope_weight: NonNegative = Field(
+        1.0, description="Of relative H¹ beside relative L2, against labels and against u − δ."
     )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="`auto` uses bfloat16 while its rounding is far below the error."
+    optimizer: Literal["auto", "soap", "adam", "lbfgs", "levenberg_marquardt"] = Field(
+        "auto",
+        description="`soap` is Adam in the eigenbasis of each layer's gradients. The last two are "
+        "for a `pinn`, and ignore `lr`; a step of `lbfgs` is up to 500 iterations. `auto` is "
+        "`levenberg_marquardt` for a `pinn`, and otherwise `soap`.",
+    )
+    precision: Literal["auto", "float32", "bfloat16", "float64"] = Field(
+        "auto",
+        description="`auto` gives an FNO bfloat16 while its rounding is far below the error, and a "
+        "`pinn` float64.",
     )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` prefers CUDA.")
     physics: Physics | None = Field(
@@ -86,6 +140,10 @@ class Training(Settings):
     )
     stages: list[Stage] = Field(
         [], description="For `curriculum`. By default, a coarse stage and then a full one."
+    )
+    ramp: Ramp | None = Field(None, description="For `curriculum`: stages over one parameter.")
+    growth: Growth | None = Field(
+        None, description="For `curriculum`: modes grow as the weights need them, and the grid too."
     )
     pseudo_labels: PseudoLabels | None = Field(None, description="For `pseudo_label`.")
 
@@ -95,8 +153,13 @@ class Training(Settings):
             raise ValueError("labels: 0 leaves 'supervised' nothing to learn from; use 'pino'")
         if self.method == "supervised" and self.physics:
             raise ValueError("'physics' has no effect on method 'supervised'; use 'pino'")
-        if self.method != "curriculum" and self.stages:
-            raise ValueError("'stages' needs method 'curriculum'")
+        plans = [name for name in ("stages", "ramp", "growth") if getattr(self, name)]
+        if self.method != "curriculum" and plans:
+            raise ValueError(f"'{plans[0]}' needs method 'curriculum'")
+        if len(plans) > 1:
+            raise ValueError(f"'{plans[0]}' and '{plans[1]}' each set the stages; keep one")
+        if self.labels is not None and any(stage.labels for stage in self.stages):
+            raise ValueError("give 'labels' for the run or for its stages, not for both")
         if self.method != "pseudo_label" and self.pseudo_labels:
             raise ValueError("'pseudo_labels' needs method 'pseudo_label'")
         if self.physics and self.label_budget == 0:
@@ -106,12 +169,48 @@ class Training(Settings):
                 raise ValueError("with no labels and physics.weight: 0, there is nothing to learn")
         return self
 
+    @model_validator(mode="after")
+    def _suits_model(self) -> "Training":
+        kind, spectral, physics = self.model.kind, self.model.spectral, self.active_physics
+        pointwise = physics is not None and physics.residual == "autodiff"
+        by_modes = self.growth or any(stage.modes for stage in self.stages)
+        by_default = self.method == "curriculum" and not (self.stages or self.ramp)
+        if not spectral and (by_modes or by_default):
+            raise ValueError(
+                f"a {kind} has no modes to grow; give 'ramp', or 'stages' without them"
+            )
+        if self.precision == ("float64" if spectral else "bfloat16"):
+            raise ValueError(f"kind '{kind}' cannot be trained in {self.precision}")
+        if pointwise and spectral:
+            raise ValueError("physics.residual: autodiff needs kind 'pinn' or 'deeponet'")
+        if pointwise and (self.label_budget != 0 or self.method not in ("pino", "curriculum")):
+            raise ValueError("an autodiff residual needs labels: 0, and 'pino' or 'curriculum'")
+        if self.chosen_optimizer in ("lbfgs", "levenberg_marquardt"):
+            if kind != "pinn":
+                raise ValueError(f"optimizer '{self.optimizer}' needs kind 'pinn'")
+            if physics and physics.balance != "fixed":
+                raise ValueError("physics.balance needs optimizer 'soap' or 'adam'")
+        return self
+
+    @property
+    def chosen_optimizer(self) -> str:
+        if self.optimizer != "auto":
+            return self.optimizer
+        return "levenberg_marquardt" if self.model.kind == "pinn" else "soap"
+
     @property
     def label_budget(self) -> int | None:
-        return 0 if self.labels is None and self.method == "pseudo_label" else self.labels
+        unlabelled = self.method == "pseudo_label" or self.model.kind == "pinn"
+        return 0 if self.labels is None and unlabelled else self.labels
 
     @property
     def active_physics(self) -> Physics | None:
+        if self.model.kind == "pinn":
+            return (self.physics or Physics()).model_copy(update={"residual": "autodiff"})
         if self.method in ("pino", "pseudo_label") or self.labels == 0:
             return self.physics or Physics()
         return self.physics
+
+    def reads_samples(self, from_file: bool) -> bool:
+        """Whether a stage trains on stored samples, and so needs a dataset of its own."""
+        return self.label_budget != 0 or (self.physics or Physics()).stored_inputs(from_file)

@@ -10,7 +10,7 @@ from physfeed.data.labelled import LabelledInputs
 from physfeed.errors import PhysfeedError
 from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
-from physfeed.models.operator import Operator
+from physfeed.models.network import Network
 from physfeed.numerics.batches import convert
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
@@ -38,21 +38,21 @@ class Anchored:
     def target(self, prediction: Fields) -> Fields:
         return corrected(self.problem, self.inputs | prediction, self.grid, Physics().effort).value
 
-    def loss(self, model: Operator, batch: Fields) -> Tensor:
+    def loss(self, model: Network, batch: Fields) -> Tensor:
         prediction = model(batch, self.grid)
         drift = data_error(prediction, self.before)
         return data_error(prediction, self.target(prediction)) ** 2 + self.anchor * drift**2
 
 
 def fine_tune(
-    model: Operator,
+    model: Network,
     problem: Problem,
     given: LabelledInputs,
     steps: int,
     rate: float,
     anchor: float,
     progress: Progress,
-) -> Operator:
+) -> Network:
     if steps < 1 or not rate > 0 or not anchor >= 0:
         raise PhysfeedError("steps and lr must be positive, and anchor must not be negative")
     if given.count * given.grid.size > MAX_POINTS:
@@ -67,7 +67,7 @@ def fine_tune(
         prediction = tuned(inputs, given.grid)
         return float(distance(tuned.layout, prediction, objective.target(prediction)).mean())
 
-    optimizer = Soap(list(tuned.parameters()), tuned.core.channel_maps())
+    optimizer = Soap(list(tuned.parameters()), tuned.channel_maps())
     Loop(tuned, optimizer, rate, validate, Ledger(), progress).run(
         [Phase(steps, lambda: objective)]
     )

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from physfeed.data.store import Store
 from physfeed.files import remove, written_aside
+from physfeed.models.tensor_files import write_tensors
 from physfeed.progress import Progress
 from physfeed.settings import Settings, Whole
 from physfeed.training.config import Training
+
+SPECIMENS = "pseudo_labels.safetensors"
 
 
 class Job(Settings):
@@ -27,9 +30,11 @@ class Job(Settings):
             "dataset": Store(self.target).spec.model_dump(mode="json"),
             "training": self.training.model_dump(mode="json"),
             "seed": self.seed,
-            "labels": run.labels.total,
+            "labels": run.labels_read,
             "ledger": run.ledger.model_dump(),
         }
         with written_aside(output) as scratch:
             save_model(scratch, run.model, about)
+            if kept := run.labeller.specimens():
+                write_tensors(scratch / SPECIMENS, kept)
         remove(work)

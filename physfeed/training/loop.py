@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
-from physfeed.files import written_aside
+from physfeed.errors import PhysfeedError
+from physfeed.models.tensor_files import read_tensors, write_tensors
 from physfeed.progress import Progress
 from physfeed.training.ledger import Check, Ledger
-from physfeed.training.optimizer import Soap
 
 CHECKPOINT_SECONDS = 30.0
 WARMUP = 0.05
+RECENT = 3
 
 
 class Objective(Protocol):
@@ -27,12 +25,23 @@ class Objective(Protocol):
     def loss(self, model: Any, batch: Any) -> Tensor: ...
 
 
+class Optimizer(Protocol):
+    state: dict[str, Tensor]
+
+    def descend(
+        self, model: nn.Module, objective: Objective, batch: Any, step: int, rate: float
+    ) -> float:
+        """Take a step, and give the loss from before it."""
+
+
 @dataclass(frozen=True)
 class Phase:
     end: int
-    """The step that it stops before."""
+    """The step that it stops before, at the latest."""
     enter: Callable[[], Objective]
     """Called at its first step, and again when a run resumes within it."""
+    finished: Callable[[], bool] = lambda: False
+    """Asked before each step. The steps that it leaves go to the next phase."""
 
 
 def rate_factor(step: int, steps: int) -> float:
@@ -42,7 +51,7 @@ def rate_factor(step: int, steps: int) -> float:
 @dataclass
 class Loop:
     model: nn.Module
-    optimizer: Soap
+    optimizer: Optimizer
     rate: float
     validate: Callable[[], float]
     ledger: Ledger
@@ -56,27 +65,22 @@ class Loop:
         groups = {
             "model": self.model.state_dict(),
             "best": self._best,
-            "soap": self.optimizer.state,
+            "optimizer": self.optimizer.state,
         }
         return {f"{group}.{k}": v for group, state in groups.items() for k, v in state.items()}
-
-    def _save(self, path: Path) -> None:
-        tensors = {name: value.contiguous() for name, value in self._tensors().items()}
-        with written_aside(path) as scratch:
-            scratch.write_bytes(save(tensors, {"ledger": self.ledger.model_dump_json()}))
 
     def resume(self) -> bool:
         """Take up a checkpoint, if there is a whole one."""
         if self.checkpoint is None or not self.checkpoint.exists():
             return False
         try:
-            with safe_open(self.checkpoint, "pt") as stored:
-                for name, tensor in self._tensors().items():
-                    tensor.copy_(stored.get_tensor(name))
-                ledger = Ledger.model_validate_json(stored.metadata()["ledger"])
-        except SafetensorError as error:
-            self.progress(f"the checkpoint is damaged ({error}); starting over", always=True)
+            stored, note = read_tensors(self.checkpoint)
+        except PhysfeedError as error:
+            self.progress(f"{error}; starting over", always=True)
             return False
+        for name, tensor in self._tensors().items():
+            tensor.copy_(stored[name])
+        ledger = Ledger.model_validate_json(note)
         for name, value in ledger:  # in place, since the objectives hold this ledger
             setattr(self.ledger, name, value)
         self.progress(f"resuming at step {ledger.step}", always=True)
@@ -100,35 +104,47 @@ class Loop:
             )
         )
         ledger.loss_sum = 0.0
-        message = f"step {ledger.step} of {steps}: loss {loss:.3g}, validation {error:.2%}"
+        message = f"step {ledger.step} of {steps}: loss {loss:.3g}, validation {100 * error:.3g}%"
         self.progress(message, always=ledger.step == steps)
+
+    def _step(self, objective: Objective, steps: int) -> float:
+        ledger, rate = self.ledger, self.rate * rate_factor(self.ledger.step, steps)
+        batch = objective.batch(ledger.step)
+        loss = self.optimizer.descend(self.model, objective, batch, ledger.step, rate)
+        if math.isfinite(loss):
+            ledger.step += 1
+            ledger.loss_sum += loss
+            ledger.recent_losses = [*ledger.recent_losses, loss][-RECENT:]
+        else:
+            ledger.diverged = True
+            self.progress(f"diverged at step {ledger.step}", always=True)
+        return loss
 
     def run(self, phases: Sequence[Phase]) -> None:
         """Leaves the model with the weights that did best on validation."""
         ledger, steps = self.ledger, phases[-1].end
         checks = min(16, max(4, steps // 32))  # a short run would otherwise mostly validate
         origin, saved = time.perf_counter() - ledger.seconds, ledger.seconds
-        for phase in phases:
-            if ledger.step >= phase.end or ledger.diverged:
+        for index, phase in enumerate(phases):
+            if index + 1 < len(ledger.stage_starts) or ledger.diverged:
+                continue
+            if index == len(ledger.stage_starts):
+                ledger.stage_starts.append(ledger.step)
+                ledger.recent_losses = []
+            if ledger.step >= phase.end:
                 continue
             objective = phase.enter()
-            while ledger.step < phase.end:
-                loss = objective.loss(self.model, objective.batch(ledger.step))
-                if not torch.isfinite(loss):
-                    ledger.diverged = True
-                    self.progress(f"diverged at step {ledger.step}", always=True)
+            while ledger.step < phase.end and not phase.finished():
+                loss = self._step(objective, steps)
+                if ledger.diverged:
                     break
-                loss.backward()
-                self.optimizer.step(ledger.step, self.rate * rate_factor(ledger.step, steps))
-                ledger.step += 1
-                ledger.loss_sum += loss.item()
                 ledger.seconds = time.perf_counter() - origin
                 if ledger.step * checks // steps > (ledger.step - 1) * checks // steps:
                     self._check(steps)
                 else:
-                    self.progress(f"step {ledger.step} of {steps}: loss {loss.item():.3g}")
+                    self.progress(f"step {ledger.step} of {steps}: loss {loss:.3g}")
                 if self.checkpoint and ledger.seconds - saved >= CHECKPOINT_SECONDS:
-                    self._save(self.checkpoint)
+                    write_tensors(self.checkpoint, self._tensors(), ledger.model_dump_json())
                     saved = ledger.seconds
         ledger.seconds = time.perf_counter() - origin
         self.model.load_state_dict(self._best)

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from physfeed.data.spec import DatasetSpec
-from physfeed.feedback.correction import corrected
 from physfeed.feedback.residual import condition_gaps, residual
-from physfeed.models.operator import Operator
-from physfeed.numerics.batches import convert, norm, ratio, relative_l2, sample_count
+from physfeed.models.network import Network
+from physfeed.numerics.batches import convert, norm, ratio, relative_l2
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
-from physfeed.training import balance
+from physfeed.training.balance import Weighting
 from physfeed.training.config import Physics
 from physfeed.training.ledger import Ledger
 from physfeed.training.sources import Source
@@ -30,14 +29,30 @@ class Part:
     physics: bool
     label_grid: Grid | None = None
     """Where the labels are, if only on some of the points of `grid`."""
+    outputs: Sequence[str] = ()
+    """The fields whose labels count, if not all."""
 
 
 def _mean(errors: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(errors)).mean()
 
 
-def data_error(prediction: Fields, target: Fields) -> Tensor:
-    return _mean([relative_l2(field, target[name]) for name, field in prediction.items()])
+def _with_slopes(field: Tensor) -> Tensor:
+    """Each sample's H¹ norm, with every axis taken to be of length one."""
+    slopes = [norm(field.diff(dim=dim)) * field.shape[dim] for dim in range(1, field.ndim)]
+    return norm(torch.stack([norm(field), *slopes], dim=1))
+
+
+def data_error(prediction: Fields, target: Fields, slope_weight: float = 0.0) -> Tensor:
+    """Relative L2, plus some relative H¹, which keeps fine detail from being learnt last."""
+    errors = []
+    for name, field in prediction.items():
+        error = relative_l2(field, target[name])
+        if slope_weight:
+            sloped = ratio(_with_slopes(field - target[name]), _with_slopes(target[name]))
+            error = error + slope_weight * sloped
+        errors.append(error)
+    return _mean(errors)
 
 
 @dataclass(frozen=True)
@@ -46,12 +61,13 @@ class OperatorObjective:
     parts: Sequence[Part]
     physics: Physics
     ledger: Ledger
-    seed: int
+    weighting: Weighting
+    slope_weight: float
 
     def batch(self, step: int) -> list[Fields]:
         return [part.source(step) for part in self.parts]
 
-    def loss(self, model: Operator, batch: list[Fields]) -> Tensor:
+    def loss(self, model: Network, batch: list[Fields]) -> Tensor:
         dtype = torch.bfloat16 if self.ledger.bfloat16 else torch.float32
         terms: dict[str, list[Tensor]] = {}
         for part, fields in zip(self.parts, batch, strict=True):
@@ -61,36 +77,28 @@ class OperatorObjective:
             found = {}
             if part.data_term:
                 coarse = part.label_grid or part.grid
-                at_labels = {n: part.grid.restrict(f, coarse) for n, f in prediction.items()}
-                found[part.data_term] = data_error(at_labels, fields)
+                names = part.outputs or prediction
+                at_labels = {n: part.grid.restrict(prediction[n], coarse) for n in names}
+                found[part.data_term] = data_error(at_labels, fields, self.slope_weight)
             if part.physics and self.physics.weight:
                 found["residual"] = self._residual_term(inputs, prediction, part.grid)
             # The target u − δ has the walls' values in it already.
             in_target = "residual" in found and self.physics.residual == "preconditioned"
-            if part.physics and model.settings.walls == "soft" and not in_target:
+            if part.physics and not model.settings.hard_walls and not in_target:
                 size_of = fields if part.data_term else prediction
                 found |= _wall_term(model, inputs | prediction, size_of, part.grid)
             for name, value in found.items():
                 terms.setdefault(name, []).append(value)
-        return self._weighted({name: _mean(values) for name, values in terms.items()})
+        return self.weighting({name: _mean(values) for name, values in terms.items()})
 
     def _residual_term(self, inputs: Fields, prediction: Fields, grid: Grid) -> Tensor:
         if self.physics.residual == "plain":
             return _plain_residual(self.dataset.pde, inputs, prediction, grid)
         detached = {name: field.detach() for name, field in prediction.items()}
-        target = corrected(self.dataset.pde, inputs | detached, grid, self.physics.effort)
-        self.ledger.correction_iterations += target.iterations * sample_count(inputs)
-        return data_error(prediction, target.value)
-
-    def _weighted(self, terms: dict[str, Tensor]) -> Tensor:
-        weights = {"residual": self.physics.weight, "walls": self.physics.wall_weight}
-        weighted = {name: weights.get(name, 1.0) * term for name, term in terms.items()}
-        if self.physics.balance != "fixed":
-            now = {name: float(term.detach()) for name, term in weighted.items()}
-            seed = [self.seed, self.ledger.step]
-            factors = balance.factors(self.physics.balance, now, self.ledger.balance, seed)
-            weighted = {name: factors[name] * term for name, term in weighted.items()}
-        return torch.stack(list(weighted.values())).sum()
+        target = self.ledger.corrected(
+            self.dataset.pde, inputs | detached, grid, self.physics.effort
+        )
+        return data_error(prediction, target, self.slope_weight)
 
 
 def _plain_residual(problem: Problem, inputs: Fields, prediction: Fields, grid: Grid) -> Tensor:
@@ -107,7 +115,7 @@ def _plain_residual(problem: Problem, inputs: Fields, prediction: Fields, grid: 
     )
 
 
-def _wall_term(model: Operator, fields: Fields, size_of: Fields, grid: Grid) -> dict[str, Tensor]:
+def _wall_term(model: Network, fields: Fields, size_of: Fields, grid: Grid) -> dict[str, Tensor]:
     """The RMS gap on the walls themselves, over the field's RMS."""
     errors = [
         ratio(norm(gap), norm(size_of[name].detach())) * math.sqrt(grid.size / gap.shape[1])

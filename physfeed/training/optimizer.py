@@ -5,9 +5,12 @@ layer share one pair of channel bases, which keeps a step to a few small product
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from physfeed.training.loop import Objective
 
 MOMENTUM, SECOND_MOMENT, COVARIANCE = 0.9, 0.95, 0.95
 COVARIANCE_EVERY, BASIS_EVERY = 2, 6
@@ -55,6 +58,15 @@ class Soap:
             mean.copy_(_rotated(mean, new_left.T @ left, right.T @ new_right))
             left.copy_(new_left)
             right.copy_(new_right)
+
+    def descend(
+        self, model: nn.Module, objective: Objective, batch: Any, step: int, rate: float
+    ) -> float:
+        loss = objective.loss(model, batch)
+        if torch.isfinite(loss):
+            loss.backward()
+            self.step(step, rate)
+        return loss.item()
 
     @torch.no_grad()
     def step(self, step: int, rate: float) -> None:

@@ -1,27 +1,33 @@
 """Setting up the loop for one run: the model, its scales, and each stage's batches."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
 
+from physfeed.data.spec import DatasetSpec
 from physfeed.data.store import Store
 from physfeed.errors import PhysfeedError
-from physfeed.feedback.correction import corrected
+from physfeed.models.kinds import build
 from physfeed.models.operator import Operator
-from physfeed.numerics.batches import convert, sample_count
+from physfeed.numerics.batches import convert
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.progress import Progress
+from physfeed.training.advancing import loss_is_below, needs_more_modes
+from physfeed.training.balance import Weighting
+from physfeed.training.collocation import Collocation
 from physfeed.training.config import Physics, PseudoLabels, Training
 from physfeed.training.ledger import Ledger
-from physfeed.training.loop import Loop, Phase
+from physfeed.training.loop import Loop, Objective, Optimizer, Phase
 from physfeed.training.objective import OperatorObjective, Part
 from physfeed.training.optimizer import Soap
-from physfeed.training.pseudo_labels import label_pool
+from physfeed.training.pseudo_labels import Labeller
 from physfeed.training.schedule import physics_grid, plan_labels, stage_ends, stages_of
-from physfeed.training.sources import Shuffled, fresh, redrawn
+from physfeed.training.second_order import Lbfgs, LevenbergMarquardt
+from physfeed.training.sources import Shuffled, Source, fresh, redrawn
 from physfeed.training.validation import EFFORT, Validation, starts_in_bfloat16
 
 CALIBRATION_SAMPLES = 32
@@ -43,10 +49,8 @@ class Run:
         self._target = Store(target)
         stores = {path: Store(path) for path in staged}
         self._stores = [stores[path] for path in staged]
-        self._stages = stages_of(training, self._target.grid)
-        self.labels = plan_labels(
-            training, [store.samples for store in stores.values()], self._target.spec
-        )
+        self._stages = stages_of(training, self._target.spec)
+        self.labels = plan_labels(training, [s.spec for s in self._stores], self._target.spec)
         self._labelled = dict(zip(stores, self.labels.train, strict=True))
 
         grids = [self._target.grid, physics_grid(training, self._target.grid)]
@@ -57,55 +61,86 @@ class Run:
         device = choose_device(training.device)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.model = Operator(self._target.layout, finest, training.model).to(device)
+            self.model = build(self._target.layout, finest, training.model).to(device)
+        self._single = training.model.kind == "pinn"
+        if training.precision == "float64" or (self._single and training.precision == "auto"):
+            self.model.double()
         self.ledger = Ledger(bfloat16=starts_in_bfloat16(training, device))
+        self._physics = training.active_physics or Physics()
+        self._weighting = Weighting(self._physics, self.ledger, seed)
+        self._pseudo = training.pseudo_labels or PseudoLabels()
+        effort = self._physics.effort
+        self.labeller = Labeller(
+            self.model, self._target, grids[1], self._pseudo, effort, seed, self.ledger, work
+        )
+
+    @property
+    def labels_read(self) -> int:
+        return self.labels.total + self._pseudo.solve * len(self.ledger.rounds)
 
     def _calibrate(self) -> None:
         """Scales come from labels that training reads anyway, or else from δ."""
         store = self._stores[-1]
         layout, labelled = store.layout, self._labelled[store.path]
-        samples = range(min(CALIBRATION_SAMPLES, store.chunk, labelled or store.samples.train))
-        fields = store.read([*layout.inputs, *(layout.outputs if labelled else ())], samples)
+        count = min(CALIBRATION_SAMPLES, store.chunk, labelled or store.samples.train or 1)
+        fields = store.read([*layout.inputs, *(layout.outputs if labelled else ())], range(count))
         if not labelled:
-            guess = layout.first_guess(fields, store.grid)
-            rough = corrected(store.spec.pde, fields | guess, store.grid, EFFORT)
-            self.ledger.correction_iterations += rough.iterations * sample_count(fields)
-            fields |= rough.value
+            fields |= layout.first_guess(fields, store.grid)
+        # For a single instance δ could give the answer away, and a start has the scale anyway.
+        if not labelled and not (self._single and store.grid.transient):
+            fields |= self.ledger.corrected(store.spec.pde, fields, store.grid, EFFORT)
         self.model.calibrate(convert(fields, self.model.scaling.device), store.grid)
 
-    def _unlabelled_part(self, index: int, grid: Grid, physics: Physics, batch: int) -> Part:
-        store, training = self._stores[index], self._training
-        if training.method == "pseudo_label" and index:
-            pool = self._work / f"round-{index}.zarr"
-            if len(self.ledger.rounds) < index:
-                settings = training.pseudo_labels or PseudoLabels()
-                done = label_pool(
-                    self.model,
-                    store,
-                    grid,
-                    settings,
-                    physics.effort,
-                    self._seed,
-                    self.ledger,
-                    pool,
-                )
-                self.ledger.rounds.append(done)
-            if accepted := self.ledger.rounds[-1].accepted:
-                names = [*store.layout.inputs, *store.layout.outputs]
-                labelled = Shuffled(Store(pool), names, accepted, grid, batch, self._seed)
-                return Part(labelled, grid, "pseudo_labels", physics=True)
-        if physics.stored_inputs(store.spec.origin is not None):
+    def _inputs(self, store: Store, spec: DatasetSpec, grid: Grid, batch: int) -> Source:
+        if self._single:
+            return fresh(spec.pde, grid, 1, self._seed, self.model.scaling.dtype)
+        if self._physics.stored_inputs(spec.origin is not None):
             count = store.samples.train
-            stored = Shuffled(store, store.layout.inputs, count, grid, batch, self._seed + 1)
-            return Part(stored, grid, None, physics=True)
-        return Part(fresh(store.spec.pde, grid, batch, self._seed), grid, None, physics=True)
+            return Shuffled(store, store.layout.inputs, count, grid, batch, self._seed + 1)
+        return fresh(spec.pde, grid, batch, self._seed)
 
-    def _enter(self, index: int) -> OperatorObjective:
+    def _unlabelled_part(self, index: int, spec: DatasetSpec, grid: Grid, batch: int) -> Part:
+        # The model labels nothing before it has had a round of training. The solver can.
+        number = index - (not self._pseudo.solve)
+        if self._training.method == "pseudo_label" and number >= 0:
+            pool, count = self.labeller.labelled(number)
+            if count:
+                names = [*spec.layout.inputs, *spec.layout.outputs]
+                labelled = Shuffled(pool, names, count, grid, batch, self._seed)
+                physics = not self._pseudo.solve or self._training.physics is not None
+                return Part(labelled, grid, "pseudo_labels", physics)
+        return Part(self._inputs(self._stores[index], spec, grid, batch), grid, None, physics=True)
+
+    def _collocation(self, store: Store, spec: DatasetSpec, *stream: int) -> Collocation:
+        grid, training = self.model.grid, self._training
+        return Collocation(
+            spec.pde,
+            grid,
+            self._inputs(store, spec, grid, training.batch),
+            self._physics,
+            self._weighting,
+            training.model.raw_coordinates,
+            self.model.scaling,
+            (self._seed, *stream),
+        )
+
+    def _limit_modes(self, index: int) -> None:
+        training, stage = self._training, self._stages[index]
+        if training.method == "curriculum" and isinstance(self.model, Operator):
+            grown = training.growth and self.ledger.modes
+            self.ledger.modes = stage.modes or grown or training.model.modes
+            self.model.limit_modes(self.ledger.modes)
+
+    def _enter(self, index: int) -> Objective:
         training, store, stage = self._training, self._stores[index], self._stages[index]
         physics, labelled = training.active_physics, self._labelled[store.path]
-        grid = store.grid.with_points(stage.grid)
-        if training.method == "curriculum":
-            self.model.limit_modes(stage.modes or training.model.modes)
+        spec, grid = (
+            store.spec.with_parameters(stage.parameters),
+            store.grid.with_points(stage.grid),
+        )
+        if self._physics.residual == "autodiff":
+            return self._collocation(store, spec, 0, index)
+        self._limit_modes(index)
         apart = physics is not None and physics.inputs != "labelled"
         # Labelled and unlabelled samples share a step, so that methods cost the same.
         batch = max(1, training.batch // 2) if apart and labelled else training.batch
@@ -113,36 +148,68 @@ class Run:
         if labelled:
             names = [*store.layout.inputs, *store.layout.outputs]
             source = Shuffled(store, names, labelled, grid, batch, self._seed)
-            if fine != grid and fine.contains(grid) and not store.spec.origin:
+            if fine != grid and fine.contains(grid) and not spec.origin:
 
                 def finer(step: int) -> Fields:
-                    return redrawn(source(step), store.spec, fine)
+                    return redrawn(source(step), spec, fine)
 
-                parts.append(Part(finer, fine, "data", physics=False, label_grid=grid))
+                # Labels say nothing of the points between theirs, so the residual counts here too.
+                parts.append(Part(finer, fine, "data", True, grid, stage.outputs))
             else:
-                parts.append(Part(source, grid, "data", physics=physics is not None and not apart))
-        if physics and apart:
-            parts.append(self._unlabelled_part(index, fine, physics, batch))
-        return OperatorObjective(store.spec, parts, physics or Physics(), self.ledger, self._seed)
+                shared = physics is not None and not apart
+                parts.append(Part(source, grid, "data", shared, outputs=stage.outputs))
+        if apart:
+            parts.append(self._unlabelled_part(index, spec, fine, batch))
+        return OperatorObjective(
+            spec, parts, self._physics, self.ledger, self._weighting, training.slope_weight
+        )
+
+    def _finished(self, index: int) -> bool:
+        growth, until, last = (
+            self._training.growth,
+            self._stages[index].until,
+            len(self._stages) - 1,
+        )
+        if growth and index < last - 1 and isinstance(self.model, Operator):
+            return needs_more_modes(growth, self.model, self.ledger)
+        return until is not None and index < last and loss_is_below(until, self.ledger)
+
+    def _optimizer(self) -> Optimizer:
+        name = self._training.chosen_optimizer
+        if name in ("soap", "adam"):
+            matrices = self.model.channel_maps() if name == "soap" else {}
+            return Soap(list(self.model.parameters()), matrices)
+        return Lbfgs() if name == "lbfgs" else LevenbergMarquardt()
+
+    def _validation(self) -> Callable[[], float]:
+        target, adapt = self._target, self._training.precision == "auto"
+        if not self._single:
+            return Validation(
+                self.model, target, self.labels.val, self._validation_grid, self.ledger, adapt
+            )
+        # A single instance has no other samples, so it is checked at other points.
+        other = self._collocation(target, target.spec, 1)
+        places = other.batch(0)
+        return lambda: math.sqrt(sum(t.item() for t in other.terms(self.model, places).values()))
 
     def train(self, progress: Progress) -> None:
-        started, training, target = time.perf_counter(), self._training, self._target
-        matrices = self.model.core.channel_maps() if training.optimizer == "soap" else {}
-        optimizer = Soap(list(self.model.parameters()), matrices)
+        started, training = time.perf_counter(), self._training
+        optimizer, checkpoint = self._optimizer(), self._work / "checkpoint.safetensors"
         self._calibrate()
         self.ledger.seconds = time.perf_counter() - started
-        validation = Validation(
-            self.model,
-            target,
-            self.labels.val,
-            self._validation_grid,
-            self.ledger,
-            training.precision == "auto",
-        )
-        checkpoint = self._work / "checkpoint.safetensors"
         loop = Loop(
-            self.model, optimizer, training.lr, validation, self.ledger, progress, checkpoint
+            self.model,
+            optimizer,
+            training.lr,
+            self._validation(),
+            self.ledger,
+            progress,
+            checkpoint,
         )
         loop.resume()
-        ends = stage_ends(self._stages, training.steps)
-        loop.run([Phase(end, partial(self._enter, index)) for index, end in enumerate(ends)])
+        loop.run(
+            [
+                Phase(end, partial(self._enter, index), partial(self._finished, index))
+                for index, end in enumerate(stage_ends(self._stages, training.steps))
+            ]
+        )

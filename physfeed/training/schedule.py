@@ -4,28 +4,73 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from physfeed.data.spec import MAX_POINTS, DatasetSpec, Splits
-from physfeed.errors import PhysfeedError
+import numpy as np
+
+from physfeed.data.spec import MAX_POINTS, DatasetSpec
+from physfeed.errors import PhysfeedError, nearest
 from physfeed.models.config import mode_counts
 from physfeed.numerics.grid import Grid
-from physfeed.training.config import PseudoLabels, Stage, Training
+from physfeed.training.config import Growth, PseudoLabels, Ramp, Stage, Training
 
 VALIDATION_LIMIT = 128
+GROWTH_STEP = 4
+# Levenberg–Marquardt holds a Jacobian of points × weights, and a square matrix of the points.
+MAX_JACOBIAN, MAX_ROWS = 2**27, 2**13
 
 
-def stages_of(training: Training, grid: Grid) -> list[Stage]:
+def _ramp(ramp: Ramp, target: DatasetSpec) -> list[Stage]:
+    end = target.parameters.get(ramp.parameter)
+    if not isinstance(end, float):
+        numbers = [name for name, value in target.parameters.items() if isinstance(value, float)]
+        raise PhysfeedError(
+            f"ramp.parameter '{ramp.parameter}' is no number of the problem's. "
+            + nearest(ramp.parameter, numbers)
+        )
+    if ramp.geometric and ramp.start * end <= 0:
+        raise PhysfeedError(f"a geometric ramp cannot go from {ramp.start:g} to {end:g}")
+    values = (np.geomspace if ramp.geometric else np.linspace)(ramp.start, end, ramp.stages + 1)
+    easier = [
+        Stage(share=ramp.share / ramp.stages, parameters={ramp.parameter: value}, until=ramp.until)
+        for value in (float(f"{value:.6g}") for value in values[:-1])
+    ]
+    return [*easier, Stage(share=1 - ramp.share)]
+
+
+def _growth(growth: Growth, most: Sequence[int], grid: Grid) -> list[Stage]:
+    """Each size on the coarsest grid with four points to its shortest wave, then the full grid.
+
+    The sizes have one share between them, so the weights alone decide when each begins.
+    """
+    stages: list[Stage] = []
+    for size in range(min(growth.start, max(most)), max(most) + GROWTH_STEP, GROWTH_STEP):
+        modes, points = {n: min(size, m) for n, m in zip(grid.names, most, strict=True)}, {}
+        for axis in grid.axes:
+            while axis.intervals % 2 == 0 and axis.intervals >= max(32, 4 * modes[axis.name]):
+                axis = axis.with_intervals(axis.intervals // 2)
+            points[axis.name] = axis.points
+        share = 0.0 if stages else 1 - growth.finish
+        stages.append(Stage(grid=points, modes=modes).model_copy(update={"share": share}))
+    return [*stages, Stage(share=growth.finish)]
+
+
+def stages_of(training: Training, target: DatasetSpec) -> list[Stage]:
+    grid = target.stored_grid
     if training.method == "pseudo_label":
         return [Stage()] * (1 + (training.pseudo_labels or PseudoLabels()).rounds)
     if training.method != "curriculum":
         return [Stage()]
     if training.stages:
         return training.stages
+    if training.ramp:
+        return _ramp(training.ramp, target)
+    counts = mode_counts(training.model.modes, grid)
+    if training.growth:
+        return _growth(training.growth, counts, grid)
     halved = {
         axis.name: axis.with_intervals(axis.intervals // 2).points
         for axis in grid.axes
         if axis.intervals % 2 == 0 and axis.intervals >= 32
     }
-    counts = mode_counts(training.model.modes, grid)
     fewer = {name: max(2, 2 * (3 * n // 8)) for name, n in zip(grid.names, counts, strict=True)}
     return [Stage(share=1, grid=halved, modes=fewer), Stage(share=2)]
 
@@ -42,7 +87,7 @@ def physics_grid(training: Training, grid: Grid) -> Grid:
 @dataclass(frozen=True)
 class LabelPlan:
     train: list[int]
-    """For each dataset that the run trains on."""
+    """For each distinct dataset that the run trains on."""
     val: int
 
     @property
@@ -50,11 +95,37 @@ class LabelPlan:
         return sum(self.train) + self.val
 
 
-def plan_labels(training: Training, sources: Sequence[Splits], target: DatasetSpec) -> LabelPlan:
+def _by_stage(training: Training, staged: Sequence[DatasetSpec], target: DatasetSpec) -> LabelPlan:
+    train, val = [], min(target.samples.val, VALIDATION_LIMIT)
+    for source in distinct(staged):
+        pairs = zip(training.stages, staged, strict=False)
+        budgets = {stage.labels for stage, spec in pairs if spec.same_as(source)} or {None}
+        if len(budgets) > 1:
+            raise PhysfeedError("stages on one dataset must give the same labels")
+        count = source.samples.train
+        if (budget := budgets.pop()) and source.same_as(target):
+            own = plan_labels(training.model_copy(update={"labels": budget}), [target], target)
+            count, val = own.train[0], own.val
+        elif budget:
+            if budget > count:
+                raise PhysfeedError(f"a stage's labels is {budget}, but there are only {count}")
+            count = budget
+        train.append(count)
+    return LabelPlan(train, val)
+
+
+def distinct(specs: Sequence[DatasetSpec]) -> list[DatasetSpec]:
+    return list({spec.model_dump_json(): spec for spec in specs}.values())
+
+
+def plan_labels(
+    training: Training, staged: Sequence[DatasetSpec], target: DatasetSpec
+) -> LabelPlan:
     """A tenth of a budget goes to validation, unless the run can validate on physics instead."""
     budget, most_val = training.label_budget, min(target.samples.val, VALIDATION_LIMIT)
     if budget is None:
-        return LabelPlan([source.train for source in sources], most_val)
+        return _by_stage(training, staged, target)
+    sources = [spec.samples for spec in distinct(staged)]
     most_train = min(source.train for source in sources) * len(sources)
     if budget > most_train + most_val:
         raise PhysfeedError(
@@ -69,17 +140,44 @@ def plan_labels(training: Training, sources: Sequence[Splits], target: DatasetSp
     return LabelPlan([each + (index < extra) for index in range(len(sources))], val)
 
 
+def _check_instance(training: Training, spec: DatasetSpec) -> None:
+    single = spec.problem is not None and spec.pde.single_instance
+    if single != (training.model.kind == "pinn"):
+        raise PhysfeedError("a single-instance problem, and only that, needs model.kind 'pinn'")
+    physics, model = training.active_physics, training.model
+    if physics and training.chosen_optimizer == "levenberg_marquardt":
+        places = len(spec.layout.sides) + len(spec.grid) * model.raw_coordinates
+        rows = len(spec.layout.outputs) * physics.points * (4 + places) // 4
+        if rows > MAX_ROWS or rows * model.layers * model.width**2 > MAX_JACOBIAN:
+            raise PhysfeedError(
+                f"levenberg_marquardt takes up to {MAX_ROWS:,} rows and {MAX_JACOBIAN:,} rows × "
+                "weights. Lower physics.points or model.width, or use optimizer 'soap'."
+            )
+
+
 def check_stages(training: Training, stages: Sequence[Stage], specs: Sequence[DatasetSpec]) -> None:
     """`specs` are those of each stage's dataset."""
     grids, physics = [spec.stored_grid for spec in specs], training.active_physics
     if physics and not all(spec.problem for spec in specs):
         raise PhysfeedError("this run needs an equation, and its dataset names no `problem`")
-    if training.steps < len(stages):
-        raise PhysfeedError(f"steps is {training.steps}, too few for {len(stages)} stages")
+    _check_instance(training, specs[-1])
+    if training.steps < (count := sum(stage.share > 0 for stage in stages)):
+        raise PhysfeedError(f"steps is {training.steps}, too few for {count} stages")
+    if (pseudo := training.pseudo_labels) and pseudo.solve:
+        if specs[-1].origin or physics_grid(training, grids[-1]) != grids[-1]:
+            raise PhysfeedError("pseudo_labels.solve needs generated data, and no physics.grid")
+        if pseudo.solve > (pool := pseudo.pool or specs[-1].samples.train):
+            raise PhysfeedError(f"pseudo_labels.solve is {pseudo.solve}, but the pool has {pool}")
     full = mode_counts(training.model.modes, grids[-1])
     before = [0] * len(full)
     for number, (stage, stored) in enumerate(zip(stages, grids, strict=True), start=1):
-        grid = stored.with_points(stage.grid)
+        grid, outputs = stored.with_points(stage.grid), specs[0].layout.outputs
+        if unknown := [name for name in stage.outputs if name not in outputs]:
+            raise PhysfeedError(
+                f"there is no output '{unknown[0]}'. {nearest(unknown[0], outputs)}"
+            )
+        if stage.outputs and training.label_budget == 0:
+            raise PhysfeedError(f"stage {number}'s outputs needs labels")
         if not stored.contains(grid):
             raise PhysfeedError(f"stage {number}'s grid {grid} is not made of points of {stored}")
         modes = mode_counts(stage.modes or training.model.modes, grid)

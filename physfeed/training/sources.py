@@ -59,12 +59,14 @@ class Shuffled:
         return select(window, torch.from_numpy(order.take(places, mode="wrap")))
 
 
-def fresh(problem: Problem, grid: Grid, batch: int, seed: int) -> Source:
+def fresh(
+    problem: Problem, grid: Grid, batch: int, seed: int, dtype: torch.dtype = torch.float32
+) -> Source:
     """Inputs that no step has seen, and that no dataset holds."""
 
     def source(step: int) -> Fields:
         names = [(seed, STREAMS["fresh"], step, index) for index in range(batch)]
-        return convert(draw(problem, grid, names), torch.float32)
+        return convert(draw(problem, grid, names), dtype)
 
     return source
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import torch
 
 from physfeed.data.store import Store
-from physfeed.feedback.correction import corrected
 from physfeed.feedback.estimate import distance
-from physfeed.models.operator import Operator
-from physfeed.numerics.batches import convert, pieces, sample_count, select, split
+from physfeed.models.network import Network
+from physfeed.numerics.batches import convert, pieces, select, split
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.numerics.krylov import Effort
 from physfeed.training.config import Training
@@ -36,14 +35,14 @@ def starts_in_bfloat16(training: Training, device: torch.device) -> bool:
     physics = training.active_physics
     if physics and physics.weight and physics.residual == "plain":
         return False  # derivatives would magnify the rounding
-    return has_fast_bfloat16(device)
+    return training.model.spectral and has_fast_bfloat16(device)
 
 
 @dataclass(frozen=True)
 class Validation:
     """Relative L2 on the val split: against its first `labels` labels, or with none, ‖δ‖."""
 
-    model: Operator
+    model: Network
     store: Store
     labels: int
     grid: Grid
@@ -67,9 +66,8 @@ class Validation:
         if self.labels:
             at_labels = {n: grid.restrict(f, self.store.grid) for n, f in prediction.items()}
             return distance(layout, at_labels, fields)
-        target = corrected(self.store.spec.pde, fields | prediction, grid, EFFORT)
-        self.ledger.correction_iterations += target.iterations * sample_count(fields)
-        return distance(layout, prediction, target.value)
+        target = self.ledger.corrected(self.store.spec.pde, fields | prediction, grid, EFFORT)
+        return distance(layout, prediction, target)
 
     @torch.no_grad()
     def __call__(self) -> float:

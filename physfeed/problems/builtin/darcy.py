@@ -9,7 +9,7 @@ import torch
 from pydantic import model_validator
 from torch import Tensor
 
-from physfeed.numerics.batches import blockwise, largest, ratio
+from physfeed.numerics.batches import blockwise
 from physfeed.numerics.calculus import Diffusion
 from physfeed.numerics.krylov import Effort, Solved, conjugate_gradient
 from physfeed.numerics.poisson import solve_poisson
@@ -28,6 +28,7 @@ from physfeed.problems import (
     Terms,
     Value,
 )
+from physfeed.problems.base import maximum_principle
 
 # g ~ N(0, (−Δ + 9)⁻²) without its constant mode, cut off at 128 modes a side.
 _SQUARES = (np.pi * np.arange(128)) ** 2
@@ -124,9 +125,7 @@ class Darcy(Problem):
         }
 
     def invariants(self, fields: Fields, grid: Grid) -> dict[str, Invariant]:
-        driven = fields["pressure"] * math.copysign(1, self.forcing)
-        against = ratio(-driven.flatten(1).amin(dim=1).clamp(max=0), largest(driven))
-        return {"maximum_principle": Invariant(against, 1e-6)}
+        return maximum_principle(fields["pressure"] * math.copysign(1, self.forcing))
 
     def correction(
         self, fields: Fields, residual: Fields, grid: Grid, effort: Effort

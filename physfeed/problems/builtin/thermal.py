@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from physfeed.numerics.batches import largest, ratio, sample_count
+from physfeed.numerics.batches import largest, sample_count
 from physfeed.numerics.krylov import Effort, Solved
 from physfeed.numerics.poisson import solve_poisson
 from physfeed.problems import (
@@ -23,6 +23,7 @@ from physfeed.problems import (
     Terms,
     Value,
 )
+from physfeed.problems.base import maximum_principle
 
 
 class Thermal(Problem):
@@ -81,10 +82,8 @@ class Thermal(Problem):
         return {"power": self.conductance * 5 * k**2 * rise, "temperature": rise}
 
     def invariants(self, fields: Fields, grid: Grid) -> dict[str, Invariant]:
-        rise = fields["temperature"]
         heated_only = fields["power"].flatten(1).amin(dim=1) >= 0
-        below_ambient = ratio(-rise.flatten(1).amin(dim=1).clamp(max=0), largest(rise))
-        return {"maximum_principle": Invariant(below_ambient * heated_only, 1e-6)}
+        return maximum_principle(fields["temperature"], heated_only)
 
     def correction(
         self, fields: Fields, residual: Fields, grid: Grid, effort: Effort
