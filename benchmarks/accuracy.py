@@ -101,11 +101,11 @@ def compare(problem: str, folder: Path) -> dict[str, Any]:
     # The rate's schedule spans the run, so each budget is a run of its own. Validation picks it.
     for rung in count():
         steps = round(6400 / batch * 1.3**rung)
-        runs = [train(store, steps=steps, batch=batch)]
+        runs = [train(store, steps=steps, batch=batch, slope_weight=0)]  # the peer's loss
         reached = error(runs[0].model, store, "val") <= peer.val
         if reached or runs[0].ledger.seconds > PEER_SECONDS:
             break
-    runs += [train(store, seed, steps=steps, batch=batch) for seed in (1, 2)]
+    runs += [train(store, seed, steps=steps, batch=batch, slope_weight=0) for seed in (1, 2)]
     seconds = statistics.median(run.ledger.seconds for run in runs)
     test = statistics.median(error(run.model, store, "test") for run in runs)
     return {

@@ -25,7 +25,7 @@ def _edge_rms(error: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(np.concatenate(sides, axis=2) ** 2, axis=2))
 
 
-def _shell_power(error: np.ndarray) -> np.ndarray:
+def shell_power(error: np.ndarray) -> np.ndarray:
     """|FFT|² by frame, summed over samples and over shells ⌊|k|⌋ below half the shortest side."""
     shape = error.shape[2:]
     spectrum = scipy.fft.rfftn(error, axes=range(2, error.ndim))
@@ -70,7 +70,7 @@ class Scorer:
         }
         for name, values in by_sample.items():
             self._sums[name] = self._sums[name] + values.sum(axis=0)
-        self._sums["power"] = self._sums["power"] + _shell_power(error)
+        self._sums["power"] = self._sums["power"] + shell_power(error)
         self._largest = np.maximum(self._largest, np.abs(error).max(axis=(0, *space)))
         self._samples += len(error)
         self._points = math.prod(error.shape[2:])

@@ -19,7 +19,7 @@ from physfeed.gates.config import GateSettings
 from physfeed.gates.job import judge
 from physfeed.numerics.grid import Grid
 from physfeed.numerics.stepping import Etdrk4
-from physfeed.problems.builtin import burgers, darcy
+from physfeed.problems.builtin import burgers, darcy, thermoelastic
 from physfeed.problems.lookup import problem_class
 
 CLEAN = {
@@ -27,9 +27,10 @@ CLEAN = {
     "darcy": {"x": 33, "y": 33},
     "burgers": {"t": 64, "x": 64},
     "diffusion_reaction": {"t": 11, "x": 49, "y": 49},
+    "thermoelastic": {"x": 33, "y": 33},
 }
 STEADY, TRANSIENT = ("thermal", "darcy"), ("burgers", "diffusion_reaction")
-WALLED = (*STEADY, "diffusion_reaction")
+WALLED = (*STEADY, "diffusion_reaction", "thermoelastic")
 FEW, THOUSAND = {"train": 4, "val": 2, "test": 2}, {"train": 900, "val": 50, "test": 50}
 
 
@@ -124,7 +125,29 @@ def out_of_step(values):
     return values
 
 
+def plate_with(**parameters):
+    solve = problem_class("thermoelastic").solve
+    return lambda _, *given: solve(
+        problem_class("thermoelastic")().model_copy(update=parameters), *given
+    )
+
+
+def unloaded(solve, inputs, grid):
+    return solve(inputs | {"load_x": 0 * inputs["load_x"]}, grid)
+
+
 def faults():
+    for kind, cause, solver in (
+        ("coefficient off by 2×", "'expansion' by 0.5", plate_with(coupling=0.5)),
+        ("coefficient off by 5%", "'expansion' by 1.05", plate_with(coupling=1.05)),
+        ("term dropped", "'expansion' by 0", plate_with(coupling=0)),
+        ("term dropped", "'load' by 0", unloaded),
+        ("term flipped", "'expansion' by -1", plate_with(coupling=-1)),
+        ("wrong length or end time", "'(conduction|stiffness)' by 0.9", longer),
+    ):
+        yield Fault(kind, "thermoelastic", cause, solver)
+    loose = [(thermoelastic, "SWEEPS", 2)]
+    yield Fault("unconverged solve", "thermoelastic", "unconverged", patches=loose)
     for name in STEADY:
         term = "'(conduction|flow)'"
         yield Fault("coefficient off by 2×", name, f"{term} by 2\\b", outputs(lambda u: u / 2))

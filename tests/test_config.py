@@ -65,6 +65,16 @@ def test_a_bad_dataset_is_named_with_its_place(tmp_path, dataset, message):
         ("method: curriculum, stages: [{grid: {x: 30}}]", r"stage 1's grid 30x65 is not"),
         ("method: curriculum, stages: [{}, {modes: 4}]", r"stage 2's modes may only grow"),
         ("method: curriculum, stages: [{parameters: {nu: 1}}]", r"first.stages.0.*nu: unknown key"),
+        ("method: curriculum, stages: [{outputs: [presure]}]", "Did you mean 'pressure'"),
+        ("method: curriculum, stages: [{labels: 9}, {}]", "must give the same labels"),
+        ("method: curriculum, ramp: {parameter: hihg, start: 4}", "Did you mean 'high'"),
+        ("method: curriculum, ramp: {parameter: high, start: 1}", r"must be below high"),
+        ("method: curriculum, growth: {}, stages: [{}]", "each set the stages"),
+        ("method: pino, model: {kind: pinn}", "a single-instance problem"),
+        ("method: pino, model: {kind: deeponet, modes: 8}", "`modes` has no effect"),
+        ("method: pino, physics: {residual: autodiff}", "needs kind 'pinn' or 'deeponet'"),
+        ("method: pino, optimizer: lbfgs", "needs kind 'pinn'"),
+        ("method: pseudo_label, pseudo_labels: {solve: 9, pool: 8}", "the pool has 8"),
     ],
 )
 def test_a_bad_experiment_is_named_with_its_place(tmp_path, experiment, message):

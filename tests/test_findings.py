@@ -1,26 +1,36 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
-from conftest import make_spec
+from conftest import make_spec, make_store
 
 from benchmarks.matrices import five_point
-from physfeed.evaluation.analyses import conditioning, smooth_error
+from physfeed.evaluation.conditioning import conditioning, smooth_error
+from physfeed.evaluation.costs import solver_cost
 from physfeed.files import write_json
 from physfeed.problems.running import draw
-from physfeed.report.answers import about_winner
-from physfeed.report.contents import RunEntry
+from physfeed.report.answers import about_physics, about_speed, about_winner
+from physfeed.report.contents import RunEntry, arms_of
 from physfeed.report.predictions import Comparison, Prediction
+from physfeed.report.tables import as_latex, as_markdown
 
 
-def run(folder, experiment, seed, test, curve=None, lr=0.01):
+def run(folder, experiment, seed, test, curve=None, lr=0.01, labels=0, method="pino"):
     history = [
         {"step": s, "validation": v} for s, v in zip((75, 100), curve or (test, test), strict=True)
     ]
     path = folder / f"{experiment}-{seed}-{lr}"
     write_json(
         path / "scores.json",
-        {"ledger": {"history": history, "diverged": False}, "rows": [[{"rel_l2": test}]]},
+        {
+            "ledger": {"history": history, "diverged": False, "seconds": 10},
+            "rows": [[{"rel_l2": test}]],
+            "labels": labels,
+            "predict_seconds": 0.001,
+        },
     )
-    training = {"method": "pino", "steps": 100, "lr": lr}
+    training = {"method": method, "steps": 100, "lr": lr}
     return RunEntry(
         experiment=experiment,
         sweep={"lr": lr},
@@ -70,15 +80,56 @@ def test_stable_rates_must_be_bracketed(tmp_path, edge, outcome):
 
 
 @pytest.mark.parametrize(
-    ("spread", "margin"), [(0.001, "more than the seeds"), (0.01, "a tie"), (np.nan, "One seed")]
+    ("offsets", "margin"),
+    [((-0.001, 0.001), "more than the seeds"), ((-0.01, 0.01), "a tie"), ((0,), "One seed")],
 )
-def test_a_winner_is_named_only_beyond_the_seeds_spread(spread, margin):
-    rows = [
-        {"dataset": "a", "test_dataset": test, "title": title, "rel_l2": (error, spread)}
-        for test, title, error in (("a", "slow", 0.03), ("a", "fast", 0.02), ("b", "slow", 0.001))
+def test_a_winner_is_named_only_beyond_the_seeds_spread(tmp_path, offsets, margin):
+    runs = [
+        run(tmp_path, name, seed, error + offset)
+        for name, error in (("diverged", np.nan), ("slow", 0.03), ("fast", 0.02))
+        for seed, offset in enumerate(offsets)
     ]
-    assert about_winner("a", rows).startswith("On a, fast has the lowest error, 2%")
-    assert margin in about_winner("a", rows)
+    assert about_winner(arms_of(runs)).startswith("fast (lr=0.01) has the lowest error, 2.00%")
+    assert margin in about_winner(arms_of(runs))
+
+
+@pytest.mark.parametrize(
+    ("error", "worth"),
+    [(0.005, "at least 990 labels"), (0.02, "about 310 labels"), (0.5, "fewer than 90 labels")],
+)
+def test_physics_is_worth_the_labels_that_give_the_same_error(tmp_path, error, worth):
+    runs = [run(tmp_path, "ours", 0, error, labels=10)]
+    for labels, control in ((100, 0.04), (1000, 0.01)):
+        runs.append(run(tmp_path, f"with_{labels}", 0, control, labels=labels, method="supervised"))
+    assert worth in about_physics(arms_of(runs))
+    assert "cannot say" in about_physics(arms_of(runs[1:]))
+
+
+@pytest.mark.parametrize(
+    ("error", "answer"),
+    [(0.01, r"Yes, by 11×.* about 1,100 queries"), (0.03, "No.*never pays back")],
+)
+def test_a_surrogate_races_the_coarsest_solver_that_is_as_accurate(tmp_path, error, answer):
+    solver = [
+        {"grid": "65", "rel_l2": 0, "seconds": 0.011},
+        {"grid": "33", "rel_l2": 0.02, "seconds": 0.0005},
+    ]
+    arms = arms_of([run(tmp_path, "ours", 0, error, labels=100)])
+    assert re.match(answer, about_speed(arms, solver))
+
+
+def test_the_solver_is_timed_on_ever_coarser_grids(tmp_path):
+    store = make_store(tmp_path / "die.zarr", "thermal", grid={"x": 33, "y": 33})
+    rows = list(solver_cost(store))
+    assert [row["grid"] for row in rows[::2]] == ["33x33", "17x17", "9x9"][: len(rows[::2])]
+    errors = [row["rel_l2"] for row in rows]
+    assert errors[0] < 1e-6 < errors[1] < errors[2] < errors[3]
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    table = pd.DataFrame([{"Experiment": r"a_b|c <i> $x$ \input", "Error": "1% ± 2"}])
+    assert r"a\_b\|c \<i\> \$x\$ \\input" in as_markdown(table)
+    assert r"a\_b|c $<$i$>$ \$x\$ \textbackslash input & 1\% $\pm$ 2" in as_latex(table)
 
 
 def test_lanczos_gives_the_laplacians_known_condition_number():

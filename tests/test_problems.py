@@ -6,6 +6,7 @@ from conftest import SMALL_GRIDS
 from scipy.integrate import solve_ivp
 from scipy.sparse.linalg import spsolve
 
+from physfeed.feedback.estimate import distance, refine
 from physfeed.feedback.newton import solve
 from physfeed.feedback.residual import worst_relative_residual
 from physfeed.gates import solver
@@ -120,3 +121,19 @@ def test_a_solution_does_not_depend_on_its_batch(name):
     inputs = select({key: fields[key] for key in problem.inputs}, slice(1, 2))
     for output, alone in solve(problem, inputs, grid).items():
         assert relative_l2(alone, fields[output][1:2]) < 1e-7
+
+
+def test_the_plate_agrees_with_newtons_method_on_its_equations():
+    problem, grid, fields = solved("thermoelastic", {"x": 17, "y": 21})
+    inputs = {name: fields[name] for name in problem.inputs}
+    newton, _ = refine(problem, inputs | problem.layout.first_guess(inputs, grid), grid, 1e-8)
+    assert distance(problem.layout, newton, fields).max() < 1e-7
+
+
+def test_without_coupling_heat_and_stretching_ignore_each_other():
+    problem, grid, apart = solved("thermoelastic", {"x": 17, "y": 17}, coupling=0)
+    hotter = problem.solve(apart | {"heat": 2 * apart["heat"]}, grid)
+    torch.testing.assert_close(hotter["temperature"], 2 * apart["temperature"])
+    torch.testing.assert_close(hotter["u_x"], apart["u_x"])
+    coupled = solved("thermoelastic", {"x": 17, "y": 17})[2]
+    assert all(relative_l2(coupled[name], apart[name]).mean() > 0.05 for name in problem.outputs)

@@ -16,6 +16,7 @@ from physfeed.evaluation.baselines import mean_label
 from physfeed.feedback.estimate import distance
 from physfeed.training import balance, loop, sources
 from physfeed.training.config import Training
+from physfeed.training.objective import data_error
 from physfeed.training.optimizer import Soap
 from physfeed.training.run import Run
 from physfeed.training.schedule import plan_labels, stages_of
@@ -132,8 +133,10 @@ def killed_at(step):
         {"method": "pino", "labels": 8, "physics": {"balance": "relobralo"}},
         {"method": "curriculum", "model": TINY["model"] | {"kind": "tfno"}},
         {"method": "pseudo_label", "pseudo_labels": {"accept": 10, "rounds": 2}},
+        {"method": "pseudo_label", "pseudo_labels": {"solve": 3, "pool": 8, "rounds": 2}},
+        {"method": "curriculum", "model": TINY["model"] | {"modes": 16}, "growth": {"every": 2}},
     ],
-    ids=lambda settings: settings["method"],
+    ids=str,
 )
 def test_a_broken_run_resumes_to_the_same_weights(stores, tmp_path, monkeypatch, settings):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
@@ -148,12 +151,20 @@ def test_a_broken_run_resumes_to_the_same_weights(stores, tmp_path, monkeypatch,
     assert [c.loss for c in whole.ledger.history] == [c.loss for c in resumed.ledger.history]
 
 
-def test_a_cut_off_checkpoint_starts_the_run_over(stores, tmp_path, monkeypatch):
+def flipped(content):
+    return content[:-100] + bytes([content[-100] ^ 1]) + content[-99:]
+
+
+@pytest.mark.parametrize("damage", [lambda content: content[:-100], flipped])
+def test_a_damaged_checkpoint_starts_the_run_over(stores, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     whole = trained(stores["darcy"], tmp_path, method="supervised")
     checkpoint = tmp_path / "checkpoint.safetensors"
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
-    assert same_weights(whole, trained(stores["darcy"], tmp_path, method="supervised"))
+    checkpoint.write_bytes(damage(checkpoint.read_bytes()))
+    again, messages = start(stores["darcy"], tmp_path, method="supervised"), []
+    again.train(lambda message, always=False: messages.append(message))
+    assert "is damaged" in messages[0]
+    assert same_weights(whole, again)
     assert not same_weights(
         whole, trained(stores["darcy"], tmp_path / "1", method="supervised", seed=1)
     )
@@ -246,3 +257,13 @@ def test_balancing_favours_the_slower_term_and_survives_a_zero_one(rule):
         )
     assert factors["slow"] > factors["fast"] > 0
     assert sum(factors.values()) == pytest.approx(3)
+
+
+def test_the_slope_term_sees_ripples_that_relative_l2_does_not():
+    x = torch.linspace(0, 1, 401)[None]
+    target = {"u": torch.sin(math.pi * x)}
+    for waves in (1, 20):
+        wrong = {"u": target["u"] + 0.01 * torch.sin(waves * math.pi * x)}
+        slopes = math.hypot(1, waves * math.pi) / math.hypot(1, math.pi)
+        assert data_error(wrong, target) == pytest.approx(0.01, rel=1e-3)
+        assert data_error(wrong, target, 2) == pytest.approx(0.01 * (1 + 2 * slopes), rel=1e-2)

@@ -17,7 +17,7 @@ from physfeed.numerics.batches import convert, relative_l2, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
 from physfeed.progress import Progress
-from physfeed.scoring import Scorer
+from physfeed.scoring import Scorer, shell_power
 
 BLOCK_POINTS = 2**17
 # The estimate is graded on this many samples. It is solver work, and the dearest part here.
@@ -29,6 +29,12 @@ def _frames(field: Tensor, store: Store, name: str) -> np.ndarray:
     return (scored if store.grid.transient else scored[:, None]).numpy()
 
 
+def _amplitudes(frames: np.ndarray) -> list[float]:
+    """The RMS that each shell of wavenumbers adds to the field."""
+    power = shell_power(frames.astype(np.float64)).mean(axis=0) / len(frames)
+    return (np.sqrt(power) / math.prod(frames.shape[2:])).tolist()
+
+
 class Grader:
     def __init__(self, model: Network, store: Store, mean: Fields, effort: Effort) -> None:
         self._model, self._store, self._mean, self._effort = model, store, mean, effort
@@ -36,6 +42,7 @@ class Grader:
         self._scorers = {name: Scorer(lengths) for name in store.layout.outputs}
         self._samples: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         self._estimates: list[Tensor] = []
+        self._spectra: dict[str, dict[str, list[float]]] = {}
 
     def _add(self, fields: Fields) -> None:
         store, layout, grid = self._store, self._store.layout, self._store.grid
@@ -53,10 +60,11 @@ class Grader:
                     problem, inputs, grid, self._effort
                 )
         for name, scorer in self._scorers.items():
-            errors = scorer.add(
-                _frames(prediction[name], store, name), _frames(fields[name], store, name)
-            )
-            self._samples[name, "rel_l2"].append(errors)
+            found, truth = (_frames(side[name], store, name) for side in (prediction, fields))
+            self._samples[name, "rel_l2"].append(scorer.add(found, truth))
+            if name not in self._spectra:
+                parts = {"truth": truth, "prediction": found, "error": found - truth}
+                self._spectra[name] = {n: _amplitudes(part) for n, part in parts.items()}
             for column, guess in baselines.items():
                 pair = (layout.predicted(name, field[name]) for field in (guess, fields))
                 self._samples[name, column].append(relative_l2(*pair).numpy())
@@ -83,6 +91,10 @@ class Grader:
             }
             for name, scorer in self._scorers.items()
         ]
+
+    def spectra(self) -> dict[str, dict[str, list[float]]]:
+        """Of each field's truth, prediction and error, over the first block of samples."""
+        return self._spectra
 
     def pictures(self) -> dict[str, np.ndarray]:
         """Truth and prediction of each field's median and worst test sample."""

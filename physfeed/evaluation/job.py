@@ -7,10 +7,14 @@ import torch
 
 from physfeed.data.store import Store
 from physfeed.evaluation.baselines import mean_label
+from physfeed.evaluation.costs import seconds, timed_samples
+from physfeed.evaluation.rounds import graded_rounds
 from physfeed.files import write_json, written_aside
+from physfeed.numerics.batches import sample_count
 from physfeed.progress import Progress
 from physfeed.settings import Settings
 from physfeed.training.config import Physics, Training
+from physfeed.training.schedule import physics_grid
 
 SCORES, PICTURES = "scores.json", "pictures.npz"
 
@@ -27,7 +31,8 @@ class Job(Settings):
         from physfeed.models.saved import load_model
 
         model, description = load_model(self.model)
-        effort = (Training(**description["training"]).physics or Physics()).effort
+        training = Training(**description["training"])
+        effort = (training.physics or Physics()).effort
         stores = [Store(path) for path in self.tests]
         mean, graders, rows = mean_label(stores[0]), [], []
         for store in stores:
@@ -37,6 +42,14 @@ class Job(Settings):
             graders.append(Grader(model, store, on_grid, effort))
             rows.append(graders[-1].grade(progress))
         scores = {key: description[key] for key in ("labels", "ledger")}
+        own, rounds = stores[0], description["ledger"]["rounds"]
+        timed = own.read(own.layout.inputs, timed_samples(own))
+        scores |= {
+            "rows": rows,
+            "rounds": graded_rounds(self.model, rounds, own.spec, physics_grid(training, own.grid)),
+            "predict_seconds": seconds(lambda: model(timed, own.grid)) / sample_count(timed),
+            "spectra": graders[0].spectra(),
+        }
         with written_aside(output) as scratch:
-            write_json(scratch / SCORES, {**scores, "rows": rows})
+            write_json(scratch / SCORES, scores)
             np.savez(scratch / PICTURES, allow_pickle=False, **graders[0].pictures())

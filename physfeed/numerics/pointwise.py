@@ -48,16 +48,18 @@ class PointCalculus(Calculus):
         return sum(others, first)
 
 
-def at_nodes(field: Tensor, grid: Grid, nodes: Fields, points: Fields) -> Tensor:
-    """A grid field at some nodes, with the slope and curvature that autodiff should see there."""
-
-    def taken(values: Tensor) -> Tensor:
-        index: list[Any] = [nodes[n].clamp(max=values.shape[grid.dim(n)] - 1) for n in grid.names]
-        return values[(slice(None), *index)]
-
-    d, local = Calculus(grid, field), taken(field)
-    for name in grid.names:
-        if field.shape[grid.dim(name)] > 1 and points[name].requires_grad:
-            slope, offset = d.derivative(field, name), points[name] - points[name].detach()
-            local = local + offset * (taken(slope) + offset / 2 * taken(d.derivative(slope, name)))
+def at_points(field: Tensor, grid: Grid, points: Fields) -> Tensor:
+    """A grid field between its nodes, from its slope and curvature at the nearest."""
+    offsets: Fields = {}
+    index: list[Any] = [slice(None)]
+    for axis in grid.axes:
+        nearest = (points[axis.name].detach() / axis.spacing).round()
+        index.append(nearest.long() % field.shape[grid.dim(axis.name)])
+        if field.shape[grid.dim(axis.name)] > 1:
+            offsets[axis.name] = points[axis.name] - nearest * axis.spacing
+    d, nodes = Calculus(grid, field), tuple(index)
+    local = field[nodes]
+    for name, offset in offsets.items():
+        slope = d.derivative(field, name)
+        local = local + offset * (slope[nodes] + offset / 2 * d.derivative(slope, name)[nodes])
     return local

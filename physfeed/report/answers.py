@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from physfeed.report.contents import DatasetEntry
+import numpy as np
+
+from physfeed.report.contents import Arm, DatasetEntry
+from physfeed.report.numbers import duration, number
 
 
 def about_data(datasets: Sequence[DatasetEntry]) -> Iterator[str]:
@@ -22,23 +25,91 @@ def about_data(datasets: Sequence[DatasetEntry]) -> Iterator[str]:
         yield f"The largest label error is {100 * worst.label_error:.2g}%, in {worst.name}."
 
 
-def about_winner(dataset: str, rows: Sequence[dict[str, Any]]) -> str:
+def _percent(arm: Arm) -> str:
+    return number(arm.error, percent=True)
+
+
+def _finished(arms: Sequence[Arm]) -> list[Arm]:
+    return [arm for arm in arms if arm.error > 0]  # false for NaN too
+
+
+def _margin(first: Arm, second: Arm) -> str:
+    noise = first.spread + second.spread
+    if math.isnan(noise):
+        return "One seed cannot say whether that gap is real."
+    if abs(first.error - second.error) > noise:
+        return "The gap is more than the seeds' spread."
+    return "The gap is within the seeds' spread, so it is a tie."
+
+
+def about_winner(arms: Sequence[Arm]) -> str:
     """By the worst field on the dataset's own test split."""
-    worst_field: dict[str, tuple[float, float]] = {}
-    for row in rows:
-        if row["test_dataset"] == row["dataset"] == dataset and not math.isnan(row["rel_l2"][0]):
-            worst_field[row["title"]] = max(row["rel_l2"], worst_field.get(row["title"], (0, 0)))
-    ranked = sorted(worst_field, key=worst_field.__getitem__)
+    ranked = sorted(_finished(arms), key=lambda arm: arm.error)
     if len(ranked) < 2:
-        return ""
-    (best, spread), (second, its_spread) = (worst_field[title] for title in ranked[:2])
-    if math.isnan(spread + its_spread):
-        margin = "One seed cannot say whether that gap is real."
-    elif second - best > spread + its_spread:
-        margin = "The gap is more than the seeds' spread."
-    else:
-        margin = "The gap is within the seeds' spread, so it is a tie."
+        return "There is no second result to compare with."
+    best, second = ranked[:2]
     return (
-        f"On {dataset}, {ranked[0]} has the lowest error, {100 * best:.3g}%, and then "
-        f"{ranked[1]}, {100 * second:.3g}%. {margin}"
+        f"{best.title} has the lowest error, {_percent(best)}, and then {second.title}, "
+        f"{_percent(second)}. {_margin(best, second)}"
+    )
+
+
+def _budget(arm: Arm) -> tuple[Any, ...]:
+    training = arm.training
+    return training.model, training.steps, training.batch, training.chosen_optimizer
+
+
+def _worth(ours: Arm, controls: Sequence[Arm]) -> str:
+    """Where our error falls on the controls' curve of error against labels."""
+    counts = np.array([arm.labels for arm in controls])
+    errors = np.minimum.accumulate([arm.error for arm in controls])
+    if ours.error <= errors[-1]:
+        spare = counts[-1] - ours.labels
+        return f"It was worth at least {spare:,} labels." if spare > 0 else ""
+    if ours.error > errors[0]:
+        spare = counts[0] - ours.labels
+        return f"It was worth fewer than {spare:,} labels." if spare > 0 else "It saved no labels."
+    needed = math.exp(np.interp(-math.log(ours.error), -np.log(errors), np.log(counts)))
+    spare = round(float(f"{needed - ours.labels:.2g}"))
+    return f"It was worth about {spare:,} labels." if spare > 0 else "It saved no labels."
+
+
+def about_physics(arms: Sequence[Arm]) -> str:
+    """The run with physics and the fewest labels, against those like it that had labels alone."""
+    plain = [arm for arm in _finished(arms) if not arm.uses_physics]
+    rivals = [a for a in _finished(arms) if a.uses_physics and _budget(a) in map(_budget, plain)]
+    if not rivals:
+        return "This study cannot say: no two runs of one size differ in having physics."
+    ours = min(rivals, key=lambda arm: (arm.labels, arm.validation()))
+    alike = [arm for arm in plain if _budget(arm) == _budget(ours)]
+    # The best on validation comes last, and so stands for its count of labels.
+    best = {arm.labels: arm for arm in sorted(alike, key=Arm.validation, reverse=True)}
+    controls = [best[count] for count in sorted(best)]
+    nearest = min(controls, key=lambda arm: abs(arm.labels - ours.labels))
+    return (
+        f"With physics and {ours.labels:,} labels, {ours.title} has {_percent(ours)}. With "
+        f"{nearest.labels:,} labels alone, {nearest.title} has {_percent(nearest)}. "
+        f"{_margin(ours, nearest)} {_worth(ours, controls)}"
+    ).strip()
+
+
+def about_speed(arms: Sequence[Arm], solver: Sequence[dict[str, Any]]) -> str:
+    """`solver` has its error and time on each grid, the labels' own first."""
+    if not solver or not _finished(arms):
+        return "This study cannot say: it has no timed solver, or no finished run."
+    best = min(_finished(arms), key=Arm.validation)
+    accurate = [row for row in solver if row["rel_l2"] <= best.error] or solver[:1]
+    rival = min(accurate, key=lambda row: row["seconds"])
+    ours = min(run.results["predict_seconds"] for run in best.runs)
+    times = (
+        f"{best.title} takes {duration(ours)} a sample, and the solver is as accurate on "
+        f"{rival['grid']} in {duration(rival['seconds'])}."
+    )
+    if rival["seconds"] <= ours:
+        return f"No. {times} The surrogate never pays back."
+    invested = best.seconds + best.labels * solver[0]["seconds"]
+    queries = round(float(f"{invested / (rival['seconds'] - ours):.2g}"))
+    return (
+        f"Yes, by {rival['seconds'] / ours:.2g}×. {times} Labels and training took "
+        f"{duration(invested)}, which pays back after about {queries:,} queries."
     )

@@ -1,9 +1,13 @@
 """What a report is made from."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from physfeed.data.spec import DatasetSpec
 from physfeed.evaluation.job import SCORES
@@ -51,7 +55,7 @@ class RunEntry(Settings):
     @property
     def test_error(self) -> float:
         """Of the worst field, on the run's own dataset."""
-        return max(row["rel_l2"] for row in self.results["rows"][0])
+        return float(np.max([row["rel_l2"] for row in self.results["rows"][0]]))
 
     @property
     def variant(self) -> str:
@@ -60,3 +64,50 @@ class RunEntry(Settings):
     @property
     def title(self) -> str:
         return f"{self.experiment} ({self.variant})" if self.sweep else self.experiment
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The seeds of one variant of an experiment."""
+
+    runs: Sequence[RunEntry]
+
+    @property
+    def title(self) -> str:
+        return self.runs[0].title
+
+    @property
+    def training(self) -> Training:
+        return self.runs[0].training
+
+    @property
+    def labels(self) -> int:
+        return self.runs[0].results["labels"]
+
+    @property
+    def uses_physics(self) -> bool:
+        physics = self.training.active_physics
+        return physics is not None and physics.weight > 0
+
+    @property
+    def error(self) -> float:
+        return float(np.mean([run.test_error for run in self.runs]))
+
+    @property
+    def spread(self) -> float:
+        errors = [run.test_error for run in self.runs]
+        return float(np.std(errors, ddof=1)) if len(errors) > 1 else math.nan
+
+    @property
+    def seconds(self) -> float:
+        return float(np.mean([run.results["ledger"]["seconds"] for run in self.runs]))
+
+    def validation(self) -> float:
+        return float(np.mean([run.validation() for run in self.runs]))
+
+
+def arms_of(runs: Sequence[RunEntry]) -> list[Arm]:
+    groups: dict[str, list[RunEntry]] = {}
+    for run in runs:
+        groups.setdefault(run.title, []).append(run)
+    return list(map(Arm, groups.values()))

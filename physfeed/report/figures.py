@@ -1,6 +1,5 @@
-"""Learning curves, and pictures of truth, prediction and error."""
+"""The figures of a report."""
 
-import base64
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +9,10 @@ import numpy as np
 from physfeed.data.spec import DatasetSpec
 from physfeed.evaluation.job import PICTURES
 from physfeed.numerics.grid import Axis
-from physfeed.report.contents import RunEntry
+from physfeed.report.contents import Arm, RunEntry
 
 LINE_STYLES = ("-", "--", ":", "-.")
+MARKERS = "os^D"
 
 
 def _figure(width: float, height: float) -> Any:
@@ -22,13 +22,51 @@ def _figure(width: float, height: float) -> Any:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def _embedded(figure: Any) -> str:
+def rendered(figure: Any, kind: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    figure.savefig(buffer, format=kind, dpi=110)
+    return buffer.getvalue()
 
 
-def learning_curves(runs: Sequence[RunEntry]) -> str:
+def _legend(figure: Any, lines: dict[str, Any]) -> None:
+    legend = figure.legend(
+        lines.values(), lines, loc="outside lower center", ncols=2, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def trade_offs(arms: Sequence[Arm]) -> Any:
+    figure, marks = _figure(10, 3.4 + 0.11 * len(arms)), {}
+    labels, cost = figure.subplots(1, 2, sharey=True)
+    for index, arm in enumerate(arms):
+        style = {"color": f"C{index % 10}", "fmt": MARKERS[index // 10 % 4], "yerr": arm.spread}
+        labels.errorbar(arm.labels, arm.error, **style)
+        marks[arm.title] = cost.errorbar(arm.seconds, arm.error, **style)
+    labels.set_xscale("symlog", linthresh=10)
+    labels.set_xlim(-1, 2 * max(10, *(arm.labels for arm in arms)))
+    labels.set(title="Error against labels", xlabel="labels read", ylabel="relative L2")
+    cost.set(title="Error against cost", xlabel="training, s", yscale="log")
+    cost.set_xlim(left=0)
+    for axes in (labels, cost):
+        axes.grid(alpha=0.3, which="both")
+    _legend(figure, marks)
+    return figure
+
+
+def spectra(run: RunEntry) -> Any:
+    fields = run.results["spectra"]
+    figure = _figure(min(10, 5 * len(fields)), 3.2)
+    for axes, field in zip(figure.subplots(1, len(fields), squeeze=False)[0], fields, strict=True):
+        for (part, amplitudes), style in zip(fields[field].items(), LINE_STYLES, strict=False):
+            axes.semilogy(range(1, len(amplitudes)), amplitudes[1:], style, label=part)
+        axes.set(title=field, xlabel="wavenumber", ylabel="RMS")
+        axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    return figure
+
+
+def learning_curves(runs: Sequence[RunEntry]) -> Any:
     titles = list(dict.fromkeys(run.title for run in runs))
     figure = _figure(10, 3.4 + 0.11 * len(titles))
     loss, validation = figure.subplots(1, 2)
@@ -43,11 +81,11 @@ def learning_curves(runs: Sequence[RunEntry]) -> str:
         }
         loss.plot(steps, [check["loss"] for check in history], **style)
         (lines[run.title],) = validation.plot(steps, [c["validation"] for c in history], **style)
-    for axes, title in ((loss, "Training loss"), (validation, "Validation error (relative L2)")):
+    for axes, title in ((loss, "Training loss"), (validation, "Validation error")):
         axes.set(title=title, xlabel="step", yscale="log")
         axes.grid(alpha=0.3, which="both")
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=2, frameon=False)
-    return _embedded(figure)
+    _legend(figure, lines)
+    return figure
 
 
 def _image(axes: Any, values: np.ndarray, shown: Sequence[Axis], **style: Any) -> None:
@@ -60,7 +98,7 @@ def _image(axes: Any, values: np.ndarray, shown: Sequence[Axis], **style: Any) -
     axes.figure.colorbar(image, ax=axes)
 
 
-def comparison(run: RunEntry, spec: DatasetSpec, field: str) -> str:
+def comparison(run: RunEntry, spec: DatasetSpec, field: str) -> Any:
     """The median and worst test sample. Past two axes: the last frame, then the middle slice."""
     figure = _figure(10, 5.4)
     with np.load(run.scores / PICTURES) as pictures:
@@ -84,4 +122,4 @@ def comparison(run: RunEntry, spec: DatasetSpec, field: str) -> str:
                     _image(axes, values, shown, cmap="RdBu_r", vmin=-reach, vmax=reach)
                 else:
                     _image(axes, values, shown, vmin=truth.min(), vmax=truth.max())
-    return _embedded(figure)
+    return figure

@@ -1,6 +1,7 @@
 """Writing a study's tables and its page."""
 
-import math
+import base64
+import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -9,47 +10,39 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from physfeed.files import read_json, written_aside
+from physfeed.files import read_json
 from physfeed.progress import Progress
-from physfeed.report import answers, figures, tables
-from physfeed.report.contents import DatasetEntry, RunEntry
+from physfeed.report import answers, figures, numbers, tables
+from physfeed.report.contents import DatasetEntry, RunEntry, arms_of
+from physfeed.report.folder import replace_report
 from physfeed.report.predictions import Prediction
 from physfeed.settings import Settings
 
 TEMPLATE = Path(__file__).resolve().with_name("page.html")
-FILES = ("index.html", "metrics.csv", "gates.csv")
+LIBRARIES = ("physfeed", "snakemake", "torch", "neuraloperator", "numpy", "scipy", "zarr")
 
 
-def _number(value: float, percent: bool = False) -> str:
-    if math.isnan(value):
-        return "–"
-    if percent and 0 <= value < 1e-5:
-        return "< 0.001%"
-    return f"{100 * value:#.3g}".rstrip(".") + "%" if percent else f"{value:.3g}"
+def _embedded(figure: Any) -> str:
+    return "data:image/png;base64," + base64.b64encode(figures.rendered(figure, "png")).decode()
 
 
-def _spread(figure: tuple[float, float], percent: bool = False) -> str:
-    mean, deviation = figure
-    if math.isnan(deviation):
-        return _number(mean, percent)
-    return f"{_number(mean, percent)} ± {deviation * (100 if percent else 1):.2g}"
-
-
-def _section(entry: DatasetEntry, runs: Sequence[RunEntry], rows: list[Any]) -> dict[str, Any]:
-    runs = [run for run in runs if run.tests[0] == entry.name]
-    section: dict[str, Any] = {
-        "dataset": entry,
-        "rows": [r for r in rows if r["dataset"] == entry.name],
+def _section(entry: DatasetEntry, runs: Sequence[RunEntry], solver: Path | None) -> dict[str, Any]:
+    arms, shown = arms_of(runs), min(runs, key=RunEntry.validation)
+    drawn = {
+        "trade-offs": figures.trade_offs(arms),
+        "learning-curves": figures.learning_curves(runs),
+        "spectra": figures.spectra(shown),
     }
-    if runs:
-        shown = min(runs, key=RunEntry.validation)
-        outputs = entry.spec.layout.outputs
-        section |= {
-            "curves": figures.learning_curves(runs),
-            "shown": shown,
-            "pictures": {name: figures.comparison(shown, entry.spec, name) for name in outputs},
-        }
-    return section
+    for field in entry.spec.layout.outputs:
+        drawn[f"field-{field}"] = figures.comparison(shown, entry.spec, field)
+    return {
+        "dataset": entry,
+        "shown": shown,
+        "figures": drawn,
+        "winner": answers.about_winner(arms),
+        "physics": answers.about_physics(arms),
+        "speed": answers.about_speed(arms, read_json(solver) if solver else []),
+    }
 
 
 class Job(Settings):
@@ -59,6 +52,20 @@ class Job(Settings):
     runs: list[RunEntry]
     predictions: dict[str, Prediction]
     analyses: dict[str, Path]
+    solvers: dict[str, Path]
+    """By dataset, the solver's error and time on each grid."""
+    config: dict[str, Any]
+
+    def _page(self, **contents: Any) -> str:
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        environment.filters.update(number=numbers.number, spread=numbers.spread, image=_embedded)
+        return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
+            study=self,
+            trust=list(answers.about_data(self.datasets)),
+            config=json.dumps(self.config, indent=1, ensure_ascii=False),
+            versions={name: version(name) for name in LIBRARIES},
+            **contents,
+        )
 
     def run(self, output: Path, progress: Progress) -> None:
         """`output` is an empty file, named by the key, beside the report."""
@@ -66,39 +73,34 @@ class Job(Settings):
         rows = tables.over_seeds(metrics)
         judged = {name: claim.judge(self.runs) for name, claim in self.predictions.items()}
         analyses = {name: read_json(path) for name, path in self.analyses.items()}
-        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        environment.filters.update(number=_number, spread=_spread)
-        page = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
-            study=self,
-            trust=list(answers.about_data(self.datasets)),
-            winners=list(filter(None, (answers.about_winner(d.name, rows) for d in self.datasets))),
-            judged=judged,
-            analyses=analyses,
-            sections=[_section(entry, self.runs, rows) for entry in self.datasets],
-            settings={
-                run.title: run.training.model_dump(exclude_defaults=True) for run in self.runs
-            },
-            versions={
-                n: version(n) for n in ("physfeed", "torch", "neuraloperator", "numpy", "scipy")
-            },
+        sections = [
+            _section(entry, runs, self.solvers.get(entry.name))
+            for entry in self.datasets
+            if (runs := [run for run in self.runs if run.tests[0] == entry.name])
+        ]
+        extras = {
+            "predictions": tables.predictions_table(judged),
+            "rounds": tables.rounds_table(self.runs),
+            "stages": tables.stages_table(self.runs),
+            **{f"analysis-{name}": pd.DataFrame(found) for name, found in analyses.items()},
+        }
+        extras = {name: table for name, table in extras.items() if len(table)}
+        whole = {"metrics": metrics, "gates": tables.gates_table(self.datasets), **extras}
+        texts = {f"{name}.csv": table.to_csv(index=False) for name, table in whole.items()}
+        if rows:
+            summary = tables.summary(rows)
+            texts |= {
+                "summary.md": tables.as_markdown(summary),
+                "summary.tex": tables.as_latex(summary),
+            }
+        texts["index.html"] = self._page(
+            rows=rows, sections=sections, judged=judged, analyses=analyses, extras=extras
         )
-        gates = tables.gates_table(self.datasets)
-        contents = dict(
-            zip(FILES, (page, metrics.to_csv(index=False), gates.to_csv(index=False)), strict=True)
-        )
-        if judged:
-            contents["predictions.csv"] = tables.predictions_table(judged).to_csv(index=False)
-        for name, found in analyses.items():
-            contents[f"analysis-{name}.csv"] = pd.DataFrame(found).to_csv(index=False)
-        for pattern in (
-            ".key-*",
-            "predictions.csv",
-            "analysis-*.csv",
-            *(f"outdated-{n}" for n in FILES),
-        ):
-            for old in output.parent.glob(pattern):
-                old.unlink()
-        for name, content in contents.items():
-            with written_aside(output.with_name(name)) as scratch:
-                scratch.write_text(content, encoding="utf-8")
+        contents = {name: text.encode() for name, text in texts.items()}
+        for section in sections:
+            for name, figure in section["figures"].items():
+                contents[f"{section['dataset'].name}-{name}.pdf"] = figures.rendered(figure, "pdf")
+        for old in output.parent.glob(".key-*"):
+            old.unlink()
+        replace_report(output.parent, contents)
         output.touch()

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from physfeed.errors import PhysfeedError
-from physfeed.report.contents import RunEntry
+from physfeed.report.contents import Arm, RunEntry, arms_of
 from physfeed.settings import NonNegative, Positive, Settings
 
 Outcome = Literal["held", "refuted", "inconclusive"]
@@ -30,16 +30,6 @@ def _matching(choice: Choice, runs: Sequence[RunEntry]) -> list[RunEntry]:
             for key, wanted in choice.items()
         )
     ]
-
-
-def _best(runs: Sequence[RunEntry]) -> list[RunEntry]:
-    """The seeds of the variant that did best on validation."""
-    groups: dict[str, list[RunEntry]] = {}
-    for run in runs:
-        groups.setdefault(run.title, []).append(run)
-    return min(
-        groups.values(), key=lambda seeds: statistics.mean(run.validation() for run in seeds)
-    )
 
 
 def _stable_rates(runs: Sequence[RunEntry]) -> list[float]:
@@ -69,9 +59,10 @@ class Finding:
 class Comparison(Settings):
     of: Choice = Field(description="Runs, by `experiment` and swept settings. A list allows any.")
     over: Choice = Field(description="The runs whose figure divides that of the first.")
-    figure: Literal["rel_l2", "stable_lr"] = Field(
+    figure: Literal["rel_l2", "train_seconds", "stable_lr"] = Field(
         "rel_l2",
-        description="The test error of the variant best on validation, or the largest stable rate.",
+        description="The test error or the training time of the variant best on validation, or the "
+        "largest stable rate.",
     )
     at_least: NonNegative = Field(0.0, description="The claim's lower limit on the ratio.")
     at_most: Positive | None = Field(None, description="The claim's upper limit on the ratio.")
@@ -91,13 +82,16 @@ class Comparison(Settings):
             top, bottom = map(_stable_rates, sides)
             compared = "largest stable rates"
         else:
-            sides = list(map(_best, sides))
+            sides = [list(min(arms_of(side), key=Arm.validation).runs) for side in sides]
             top, bottom = ([run.test_error for run in side] for side in sides)
             compared = " over ".join(side[0].title for side in sides)
             gains = [
                 statistics.mean(r.validation() / r.validation(0.75) for r in side) for side in sides
             ]
             drift = gains[0] / gains[1]
+        if self.figure == "train_seconds":
+            top, bottom = ([run.results["ledger"]["seconds"] for run in side] for side in sides)
+            compared, drift = f"training time of {compared}", 1.0
         if not all(value > 0 for value in (*top, *bottom)):
             return Finding("inconclusive", compared, math.nan, math.nan, "the runs give no figure")
         low, high = min(top) / max(bottom), max(top) / min(bottom)

@@ -1,5 +1,6 @@
-"""metrics.csv, gates.csv, and the summaries over seeds that the page shows."""
+"""A report's tables: whole for CSV, and summed up over seeds for the page, Markdown and LaTeX."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from physfeed.report.contents import DatasetEntry, RunEntry
+from physfeed.report.numbers import number, spread
 from physfeed.report.predictions import Finding
 
 SCORES = [
@@ -18,7 +20,7 @@ COLUMNS = [
     *SCORES,
     *("label_error", "train_seconds", "mean_baseline", "correction_alone", "estimate_within_20"),
     *("correction_iterations", "steps", "chosen_step", "diverged", "variant"),
-    *("test_dataset", "train_label_error"),
+    *("test_dataset", "train_label_error", "correction_seconds", "predict_seconds"),
 ]
 
 
@@ -51,6 +53,8 @@ def metrics_table(runs: Sequence[RunEntry], datasets: Sequence[DatasetEntry]) ->
             "labels": run.results["labels"],
             "train_seconds": ledger["seconds"],
             "train_label_error": label_errors[run.tests[0]] if run.results["labels"] else None,
+            "correction_seconds": ledger["correction_seconds"],
+            "predict_seconds": run.results["predict_seconds"],
             "steps": run.training.steps,
             **{name: ledger[name] for name in ("correction_iterations", "chosen_step", "diverged")},
         }
@@ -81,3 +85,54 @@ def over_seeds(metrics: pd.DataFrame) -> list[dict[str, Any]]:
         )
         rows.append(row)
     return rows
+
+
+def _named(run: RunEntry) -> dict[str, Any]:
+    return {"dataset": run.tests[0], "experiment": run.title, "seed": run.seed}
+
+
+def rounds_table(runs: Sequence[RunEntry]) -> pd.DataFrame:
+    return pd.DataFrame(_named(run) | row for run in runs for row in run.results["rounds"])
+
+
+def stages_table(runs: Sequence[RunEntry]) -> pd.DataFrame:
+    """When each stage began, for the curricula that decide that by themselves."""
+    rows = []
+    for run in runs:
+        training, ledger = run.training, run.results["ledger"]
+        if training.growth or any(s and s.until for s in (training.ramp, *training.stages)):
+            modes = ledger["modes"]
+            rows.append(
+                _named(run)
+                | {
+                    "stages_began_at": " ".join(map(str, ledger["stage_starts"])),
+                    "final_modes": max(modes.values()) if isinstance(modes, dict) else modes,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def summary(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Experiment": row["title"],
+            "Tested on": row["test_dataset"],
+            "Field": row["field"],
+            "Labels": row["labels"],
+            "Seeds": row["seeds"],
+            "Relative L2": spread(row["rel_l2"], percent=True),
+            "Label error": number(row["label_error"][0], percent=True),
+            "Training, s": f"{row['train_seconds'][0]:.1f}",
+        }
+        for row in rows
+    )
+
+
+def as_markdown(table: pd.DataFrame) -> str:
+    escaped = table.map(lambda cell: re.sub(r"([\\`*_|<>\[\]$~&])", r"\\\1", str(cell)))
+    return escaped.to_markdown(index=False, disable_numparse=True) + "\n"
+
+
+def as_latex(table: pd.DataFrame) -> str:
+    text = table.to_latex(index=False, escape=True)
+    return text.replace("±", r"$\pm$").replace("<", "$<$").replace(">", "$>$")

@@ -1,5 +1,7 @@
 """From a validated study to every task that it needs."""
 
+from typing import Any
+
 from physfeed.errors import PhysfeedError
 from physfeed.evaluation import analyses
 from physfeed.evaluation import job as scoring
@@ -128,11 +130,21 @@ class Plan:
             source = self._data.named(analysis.dataset)
             analysis.check(source.spec)
         if self._smoke:
-            analysis = analysis.model_copy(update={"interior": analysis.interior[:1]})
+            analysis = analysis.model_copy(
+                update={"interior": analysis.interior[:1], "modes": analysis.modes[:1]}
+            )
         job = analyses.Job(analysis=analysis, store=source.stored.output)
         return self.tasks.add(
             "analyse", f"analyse {name}", job, source.tasks, problem_files(source.spec)
         )
+
+    def _config(self) -> dict[str, Any]:
+        """Without the settings that change no result, so that those leave the report fresh."""
+        unkeyed = {
+            "datasets": {"__all__": {"shard_samples"}},
+            "experiments": {"__all__": {"threads"}},
+        }
+        return self.study.model_dump(mode="json", exclude_defaults=True, exclude=unkeyed)
 
     def _add_page(self) -> Task:
         study = self.study
@@ -140,6 +152,13 @@ class Plan:
             with at("predictions", name):
                 prediction.check(self._runs)
         tables = {name: self._add_analysis(name, given) for name, given in study.analyses.items()}
+        rivals = {
+            name: self._add_analysis(
+                f"solver on {name}", analyses.Analysis(kind="solver_cost", dataset=name)
+            )
+            for name in dict.fromkeys(run.tests[0] for run in self._runs)
+            if not self._data.named(name).spec.origin
+        }
         job = reporting.Job(
             study=self.name,
             description=study.description,
@@ -149,6 +168,8 @@ class Plan:
             ],
             runs=self._runs,
             predictions=study.predictions,
+            solvers={name: task.output for name, task in rivals.items()},
+            config=self._config(),
             analyses={name: task.output for name, task in tables.items()},
         )
         needs = [

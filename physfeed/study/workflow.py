@@ -9,7 +9,7 @@ from typing import Any
 
 from physfeed.errors import PhysfeedError
 from physfeed.files import write_json
-from physfeed.report.job import FILES
+from physfeed.report.folder import FILES, mark_outdated
 from physfeed.study import links
 from physfeed.study.config import DEFAULT_FILE, read_study
 from physfeed.study.keys import PACKAGE
@@ -86,9 +86,7 @@ def after_success(plan: Plan) -> None:
 def after_failure(plan: Plan) -> None:
     """Say last what went wrong, and keep an older report from passing for this study's."""
     if not plan.page.done:
-        for file in map(Path, report_files(plan)):
-            if file.exists():
-                file.replace(file.with_name(f"outdated-{file.name}"))
+        mark_outdated(plan.page.output.parent)
     for task in plan.tasks.every():
         if task.failure.exists():
             print(f"\n{task.failure.read_text(encoding='utf-8')}", file=sys.stderr)

@@ -12,7 +12,7 @@ from torch import Tensor
 from physfeed.feedback.residual import summed_terms
 from physfeed.numerics.batches import convert
 from physfeed.numerics.grid import Fields, Grid, on_side
-from physfeed.numerics.pointwise import PointCalculus, at_nodes
+from physfeed.numerics.pointwise import PointCalculus, at_points
 from physfeed.problems.base import Problem
 from physfeed.problems.layout import Value
 from physfeed.training.balance import Weighting
@@ -26,14 +26,14 @@ SIDE_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Place:
-    """Nodes inside the domain, on a side such as 't-', or on the seam of a periodic axis."""
+    """Points inside the domain, on a side such as 't-', or on the seam of a periodic axis."""
 
     side: str
-    nodes: Fields
+    points: Fields
     inputs: Fields
 
     def __len__(self) -> int:
-        return len(next(iter(self.nodes.values())))
+        return len(next(iter(self.points.values())))
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,19 @@ class Collocation:
     like: Tensor
     seed: tuple[int, ...]
 
-    def _nodes(self, side: str, count: int, rng: np.random.Generator) -> Fields:
-        ranges = {a.name: range(a.points) for a in self.grid.axes}
+    def _points(self, side: str, count: int, rng: np.random.Generator) -> Fields:
+        """Anywhere inside, or a network could stray between nodes. A side's are at nodes."""
+        axes = self.grid.axes
         if side:
-            end = ranges[side[0]][-1 if side[-1] == "+" else 0]
-            ranges[side[0]] = range(end, end + 1)
-        shape = [len(span) for span in ranges.values()]
-        chosen = rng.choice(math.prod(shape), min(count, math.prod(shape)), replace=False)
-        pairs = zip(ranges.items(), np.unravel_index(chosen, shape), strict=True)
-        return {n: torch.from_numpy(i + span.start).to(self.like.device) for (n, span), i in pairs}
+            shape = [1 if axis.name == side[0] else axis.points for axis in axes]
+            chosen = rng.choice(math.prod(shape), min(count, math.prod(shape)), replace=False)
+            pairs = zip(axes, np.unravel_index(chosen, shape), strict=True)
+            lines = [
+                i * axis.spacing + axis.length * (side == f"{axis.name}+") for axis, i in pairs
+            ]
+        else:
+            lines = [rng.uniform(0, axis.length, count) for axis in axes]
+        return {a.name: torch.from_numpy(x).to(self.like) for a, x in zip(axes, lines, strict=True)}
 
     def batch(self, step: int) -> list[Place]:
         rng = np.random.default_rng([*self.seed, step * self.physics.resample])
@@ -66,18 +70,15 @@ class Collocation:
         counts |= dict.fromkeys(
             [*self.problem.layout.sides, *seams], math.ceil(self.physics.points * SIDE_SHARE)
         )
-        return [Place(side, self._nodes(side, n, rng), inputs) for side, n in counts.items()]
+        return [Place(side, self._points(side, n, rng), inputs) for side, n in counts.items()]
 
     def misfits(self, model: Model, place: Place) -> Iterator[Tensor]:
         """What should be zero there, each as (sample, point)."""
         grid, layout, side = self.grid, self.problem.layout, place.side
-        points = {
-            name: (index * torch.tensor(grid[name].spacing, dtype=self.like.dtype)).requires_grad_()
-            for name, index in place.nodes.items()
-        }
+        points = {name: x.detach().requires_grad_() for name, x in place.points.items()}
         outputs, d = model(place.inputs, points), PointCalculus(grid, points)
         if not side:
-            given = {n: at_nodes(place.inputs[n], grid, place.nodes, points) for n in layout.inputs}
+            given = {n: at_points(place.inputs[n], grid, points) for n in layout.inputs}
             yield from summed_terms(self.problem, given | outputs, d).values()
         elif side in grid.names:
             across = model(place.inputs, points | {side: points[side] + grid[side].length})
@@ -87,9 +88,9 @@ class Collocation:
                 condition = layout.conditions[name][side]
                 wanted: Any = condition.value
                 if isinstance(wanted, str):
-                    fixed = {axis: x.detach() for axis, x in points.items()}
-                    wanted = on_side(place.inputs[wanted], grid, side)
-                    wanted = at_nodes(wanted, grid, place.nodes, fixed)
+                    wanted = at_points(
+                        on_side(place.inputs[wanted], grid, side), grid, place.points
+                    )
                 if isinstance(condition, Value):
                     yield field - wanted
                 else:

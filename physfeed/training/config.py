@@ -35,7 +35,7 @@ class Physics(Settings):
     points: Count = Field(
         1024,
         le=2**20,
-        description="For `autodiff`: nodes of the grid in a step. Each side adds up to a quarter.",
+        description="For `autodiff`: points inside, in a step. Each side adds up to a quarter.",
     )
     resample: bool = Field(True, description="For `autodiff`: choose new points at each step.")
 

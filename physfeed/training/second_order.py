@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def _jacobian(objective: Collocation, model: nn.Module, batch: list[Place]) -> t
 class LevenbergMarquardt:
     """Damped Gauss–Newton, with geodesic acceleration (Transtrum and Sethna, arXiv 1201.5885).
 
-    It solves in the space of the points, and in NumPy, whose J Jᵀ does half the work of torch's.
+    It factors the smaller of JᵀJ and J Jᵀ, in NumPy, which forms them with half of torch's work.
     """
 
     def __init__(self) -> None:
@@ -105,7 +106,8 @@ class LevenbergMarquardt:
             return torch.cat(rows).cpu().numpy()
 
         misfit, jacobian = _jacobian(objective, model, batch)
-        loss, gram = float(misfit @ misfit), jacobian @ jacobian.T
+        loss, tall = float(misfit @ misfit), len(jacobian) > len(start)
+        gram = jacobian.T @ jacobian if tall else jacobian @ jacobian.T
         if not math.isfinite(loss):
             return loss
         for _ in range(TRIES):
@@ -118,7 +120,8 @@ class LevenbergMarquardt:
                 continue
 
             def against(rows: np.ndarray, factor: Any = factor) -> np.ndarray:
-                return -scipy.linalg.cho_solve(factor, rows, check_finite=False) @ jacobian
+                inverse = partial(scipy.linalg.cho_solve, factor, check_finite=False)
+                return -(inverse(rows @ jacobian) if tall else inverse(rows) @ jacobian)
 
             velocity = against(misfit)
             bend = (misfit_after(PROBE * velocity) - misfit) / PROBE - jacobian @ velocity

@@ -1,0 +1,36 @@
+name: composition
+description: >-
+  A model learns heat, then stretching too, each from cheap linear solves with no coupling, and
+  then the coupled plate from a few labels. Its controls spend the same steps on coupled labels.
+
+datasets:
+  plate: {problem: thermoelastic, samples: {train: 400, val: 40, test: 100}}
+  apart:
+    problem: thermoelastic
+    parameters: {coupling: 0}
+    samples: {train: 1000, val: 0, test: 0}
+    seed: 1
+
+experiments:
+  scratch: &run
+    dataset: plate
+    method: supervised
+    model: {width: 16, modes: 12}
+    steps: 1500
+    batch: 8
+    seeds: [0, 1, 2]
+    sweep: {labels: [50, 200]}
+  composed:
+    <<: *run
+    method: curriculum
+    sweep:
+    stages:
+      - {share: 1, dataset: apart, outputs: [temperature]}
+      - {share: 5, dataset: apart}
+      - {share: 4, labels: 50}
+
+predictions:
+  quarter_of_the_labels:
+    says: With 50 coupled labels, the composed model matches one trained from scratch on 200.
+    ratios:
+      - {of: {experiment: composed}, over: {experiment: scratch, labels: 200}, at_most: 1}
