@@ -29,17 +29,19 @@ experiments:
     method: curriculum
     ramp: {parameter: beta, start: 2, stages: 14, share: 0.7}
 
-  direct: &ours
+  direct_50: &ours
+    dataset: beta_50
     method: pino
     model: {kind: pinn, width: 24, layers: 4}
     physics: {wall_weight: 30}
-    steps: 1000
+    steps: 1500
     seeds: [0, 1, 2]
-    sweep: {dataset: [beta_30, beta_50]}
-  automatic:
+  automatic_50: &automatic
     <<: *ours
     method: curriculum
     ramp: {parameter: beta, start: 5, stages: 9, until: 1e-3}
+  automatic_30: {<<: *automatic, dataset: beta_30, steps: 600}
+  direct_30: {<<: *ours, dataset: beta_30, steps: 600}
 
   operator_direct: &operator
     dataset: thin
