@@ -138,11 +138,11 @@ def unloaded(solve, inputs, grid):
 
 def faults():
     for kind, cause, solver in (
-        ("coefficient off by 2×", "'expansion' by 0.5", plate_with(coupling=0.5)),
-        ("coefficient off by 5%", "'expansion' by 1.05", plate_with(coupling=1.05)),
-        ("term dropped", "'expansion' by 0", plate_with(coupling=0)),
+        ("coefficient off by 2×", "coupling = 0.5", plate_with(coupling=0.5)),
+        ("coefficient off by 5%", "coupling = 1.05", plate_with(coupling=1.05)),
+        ("term dropped", "coupling = 0\\b", plate_with(coupling=0)),
         ("term dropped", "'load' by 0", unloaded),
-        ("term flipped", "'expansion' by -1", plate_with(coupling=-1)),
+        ("term flipped", "coupling = -1", plate_with(coupling=-1)),
         ("wrong length or end time", "'(conduction|stiffness)' by 0.9", longer),
     ):
         yield Fault(kind, "thermoelastic", cause, solver)
@@ -196,7 +196,11 @@ def faults():
             yield Fault(
                 "walls shifted by a cell", name, "(shifted|off) by a cell", shifted_walls(cells)
             )
-        yield Fault("walls treated as periodic", name, "periodic|wrong type", periodic_walls)
+        # Coupled, a plate of three times the size would heat up without limit.
+        mild = {"parameters": {"coupling": 0}} if name == "thermoelastic" else {}
+        yield Fault(
+            "walls treated as periodic", name, "periodic|wrong type", periodic_walls, settings=mild
+        )
         yield Fault("axes swapped", name, "x and y are swapped", outputs(lambda u: u.mT))
     swap = {"stored": lambda values: values.__setitem__(..., values[:].swapaxes(1, 2))}
     yield Fault("axes swapped", "burgers", "t and x are swapped", **swap)

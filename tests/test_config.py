@@ -122,7 +122,7 @@ def test_the_way_a_study_is_typed_changes_no_key(tmp_path, encoding):
         ({"experiment": "method: pino, threads: 2"}, set()),
         ({"dataset": "gates: {label_error: 0.5}"}, {"gate", "page"}),
         ({"dataset": "shard_samples: 1"}, set()),
-        ({"dataset": "seed: 1"}, {"merge", "gate", "fit", "score", "page"}),
+        ({"dataset": "seed: 1"}, {"merge", "gate", "fit", "score", "analyse", "page"}),
     ],
 )
 def test_a_setting_makes_only_what_follows_it_stale(tmp_path, change, stale):

@@ -2,7 +2,7 @@ name: convection
 description: >-
   A PINN fails on fast convection, and a curriculum over the speed cures it (Krishnapriyan et al.,
   arXiv 2109.01050: 89.7% and 2.02% at β = 30). Then the stages advance by themselves, with a
-  second-order optimiser. Each curriculum's control has the same steps and no stages.
+  second-order optimiser. A control has the same steps and no stages.
 
 datasets:
   beta_30: {problem: convection, parameters: {beta: 30}}
@@ -34,14 +34,13 @@ experiments:
     method: pino
     model: {kind: pinn, width: 24, layers: 4}
     physics: {wall_weight: 30}
-    steps: 1500
+    steps: 1300
     seeds: [0, 1, 2]
   automatic_50: &automatic
     <<: *ours
     method: curriculum
     ramp: {parameter: beta, start: 5, stages: 9, until: 1e-3}
   automatic_30: {<<: *automatic, dataset: beta_30, steps: 600}
-  direct_30: {<<: *ours, dataset: beta_30, steps: 600}
 
   operator_direct: &operator
     dataset: thin

@@ -41,7 +41,7 @@ def _rearranged(problem: Problem, fields: Fields, grid: Grid) -> str:
     )
 
 
-def _rescaled(problem: Problem, fields: Fields, grid: Grid) -> str:
+def _other_terms(problem: Problem, fields: Fields, grid: Grid) -> tuple[float, str]:
     """Fit factors to one term, or else to all but one, which is what a wrong length needs."""
     equations = terms_of(problem, fields, grid)
     worst = max(
@@ -66,12 +66,42 @@ def _rescaled(problem: Problem, fields: Fields, grid: Grid) -> str:
         if fits:
             best = min(fits)[0]
             options = ", or ".join(text for left, text in fits if left <= 2 * best + 1e-3)
-            return (
+            return best, (
                 f"the data fits if the equation for {worst} multiplies {options}. A factor of 0 "
                 "is a missing term, −1 a flipped sign, and others a wrong coefficient, domain "
                 "length or end time"
             )
-    return ""
+    return EXPLAINED, ""
+
+
+def _other_parameter(problem: Problem, fields: Fields, grid: Grid) -> tuple[float, str]:
+    """Fit each parameter by the secant method. It may act in several equations, or nonlinearly."""
+
+    def misfit(name: str, value: float) -> Tensor:
+        found = residual(problem.model_copy(update={name: value}), fields, grid)
+        return torch.cat([values.flatten() for values in found.values()])
+
+    fits = [(EXPLAINED, "")]
+    for name, value in problem.model_dump().items():
+        if not isinstance(value, float):
+            continue
+        start = now = misfit(name, value)
+        step = 0.01 * value or 0.01
+        for _ in range(8):
+            then, now, value = now, misfit(name, value + step), value + step
+            if (left := float(now.norm() / start.norm())) < EXPLAINED:
+                fits.append((left, f"the data fits {name} = {round(value, 9) + 0:.3g}"))
+            slope = (now - then) / step
+            step = float(-(slope @ now) / (slope @ slope))
+    return min(fits)
+
+
+def _rescaled(problem: Problem, fields: Fields, grid: Grid) -> str:
+    """A term is named, unless a parameter explains far more."""
+    (left, term), (its_left, parameter) = (
+        fit(problem, fields, grid) for fit in (_other_terms, _other_parameter)
+    )
+    return parameter if not term or its_left + 1e-3 < 0.1 * left else term
 
 
 def _at_walls(problem: Problem, fields: Fields, grid: Grid) -> str:

@@ -1,7 +1,6 @@
 """Writing a study's tables and its page."""
 
 import base64
-import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -54,7 +53,6 @@ class Job(Settings):
     analyses: dict[str, Path]
     solvers: dict[str, Path]
     """By dataset, the solver's error and time on each grid."""
-    config: dict[str, Any]
 
     def _page(self, **contents: Any) -> str:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -62,7 +60,9 @@ class Job(Settings):
         return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
             study=self,
             trust=list(answers.about_data(self.datasets)),
-            config=json.dumps(self.config, indent=1, ensure_ascii=False),
+            config={
+                run.title: run.training.model_dump_json(exclude_defaults=True) for run in self.runs
+            },
             versions={name: version(name) for name in LIBRARIES},
             **contents,
         )

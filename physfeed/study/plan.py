@@ -1,7 +1,5 @@
 """From a validated study to every task that it needs."""
 
-from typing import Any
-
 from physfeed.errors import PhysfeedError
 from physfeed.evaluation import analyses
 from physfeed.evaluation import job as scoring
@@ -138,14 +136,6 @@ class Plan:
             "analyse", f"analyse {name}", job, source.tasks, problem_files(source.spec)
         )
 
-    def _config(self) -> dict[str, Any]:
-        """Without the settings that change no result, so that those leave the report fresh."""
-        unkeyed = {
-            "datasets": {"__all__": {"shard_samples"}},
-            "experiments": {"__all__": {"threads"}},
-        }
-        return self.study.model_dump(mode="json", exclude_defaults=True, exclude=unkeyed)
-
     def _add_page(self) -> Task:
         study = self.study
         for name, prediction in study.predictions.items() if not self._smoke else ():
@@ -169,7 +159,6 @@ class Plan:
             runs=self._runs,
             predictions=study.predictions,
             solvers={name: task.output for name, task in rivals.items()},
-            config=self._config(),
             analyses={name: task.output for name, task in tables.items()},
         )
         needs = [
