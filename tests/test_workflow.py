@@ -77,7 +77,7 @@ def test_the_tables_have_a_row_for_each_run_grid_and_check(project):
 
 def test_the_page_is_offline_and_keeps_text_as_text(project):
     page = (project / "reports/tiny/index.html").read_text(encoding="utf-8")
-    assert len(re.findall('<img src="data:image/png', page)) == 4
+    assert len(re.findall('<img src="data:image/png', page)) == 8
     assert "http" not in re.sub('base64,[^"]*', "", page)
     assert "&lt;script&gt;" in page
     assert "<script" not in page
@@ -195,3 +195,26 @@ def test_a_failed_gate_blocks_training_on_every_run(project):
     assert stale(project) == set()
     assert snakemake(project, "report")[0] == 0
     assert (project / "results/datasets/die.zarr/zarr.json").exists()
+
+
+def test_a_run_too_large_for_memory_is_refused_before_any_job(project):
+    with edited(
+        project / "config/config.yaml",
+        "{width: 8, modes: 8, layers: 2}",
+        "{width: 1024, layers: 64}\n    batch: 65536",
+    ):
+        code, output = snakemake(project, "report")
+    assert code != 0
+    assert re.search(r"'train heat.*' needs at least [\d,.]+ GB of memory", output)
+    assert "Traceback" not in output
+    assert "Job 1" not in output
+
+
+def test_the_report_answers_and_exports(project):
+    folder = project / "reports/tiny"
+    page = (folder / "index.html").read_text(encoding="utf-8")
+    assert re.search(r"takes [\d.]+ .?s a sample, and the solver is as accurate on \d+x\d+", page)
+    for link in re.findall('href="([^"]+)"', page):
+        assert (folder / link).stat().st_size
+    assert (folder / "die-spectra.pdf").read_bytes().startswith(b"%PDF")
+    assert "heat (labels=10)" in (folder / "summary.md").read_text(encoding="utf-8")

@@ -28,9 +28,17 @@ experiments:
       - {share: 1, dataset: apart, outputs: [temperature]}
       - {share: 5, dataset: apart}
       - {share: 4, labels: 50}
+  composed_late:
+    <<: *run
+    method: curriculum
+    sweep:
+    stages:
+      - {share: 1, dataset: apart, outputs: [temperature]}
+      - {share: 15, dataset: apart}
+      - {share: 4, labels: 50}
 
 predictions:
   quarter_of_the_labels:
     says: With 50 coupled labels, the composed model matches one trained from scratch on 200.
     ratios:
-      - {of: {experiment: composed}, over: {experiment: scratch, labels: 200}, at_most: 1}
+      - {of: {experiment: [composed, composed_late]}, over: {experiment: scratch, labels: 200}, at_most: 1}

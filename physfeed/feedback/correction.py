@@ -13,7 +13,7 @@ from torch import Tensor
 from physfeed.errors import PhysfeedError
 from physfeed.feedback.preconditioner import fitted_inverse
 from physfeed.feedback.residual import residual
-from physfeed.numerics.batches import norm
+from physfeed.numerics.batches import convert, norm
 from physfeed.numerics.grid import Axis, Fields, Grid
 from physfeed.numerics.krylov import Effort, Solved, minimal_residual
 from physfeed.numerics.products import along
@@ -56,12 +56,18 @@ def linearise(problem: Problem, fields: Fields, grid: Grid) -> tuple[Fields, Jac
 def default_correction(
     problem: Problem, fields: Fields, grid: Grid, effort: Effort
 ) -> Solved[Fields]:
-    """Krylov iteration on the autodiff Jacobian. It needs nothing but `equations`."""
-    values, jacobian = linearise(problem, fields, grid)
+    """Krylov iteration on the autodiff Jacobian. It needs nothing but `equations`.
+
+    δ is rough anyway, so only the residual keeps the precision of the fields.
+    """
+    rough = convert(fields, torch.float32)
+    values, jacobian = linearise(problem, rough, grid)
+    if any(field.dtype == torch.float64 for field in fields.values()):
+        values = convert(residual(problem, fields, grid), torch.float32)
     names, layout = list(problem.outputs), problem.layout
     inverses = {name: fitted_inverse(jacobian, name, values, layout, grid) for name in names}
     # Each field in units of its own size, or the largest alone would steer the iteration.
-    sizes = {name: norm(fields[name]).view(-1, *[1] * len(grid.axes)) for name in names}
+    sizes = {name: norm(rough[name]).view(-1, *[1] * len(grid.axes)) for name in names}
     sizes = {name: torch.where(size > 0, size, 1) for name, size in sizes.items()}
 
     def pack(parts: Fields) -> Tensor:

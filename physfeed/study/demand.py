@@ -1,9 +1,12 @@
 """What to ask a scheduler for. Each figure is a few times what the job takes on one core."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import torch
 
 from physfeed.data.spec import CHUNK_POINTS, DatasetSpec
+from physfeed.models.config import mode_counts
 from physfeed.numerics.grid import Grid
 from physfeed.training.config import Training
 
@@ -17,6 +20,8 @@ class Demand:
     bytes: float = 0
     seconds: float = 0
     gpus: int = 0
+    least_bytes: float = 0
+    """What it cannot do without."""
 
     def megabytes(self, attempt: int) -> int:
         return math.ceil(BASE_MEGABYTES + self.bytes / 1e6) * 2 ** (attempt - 1)
@@ -26,21 +31,49 @@ class Demand:
 
 
 def of_solving(grid: Grid, samples: int) -> Demand:
-    return Demand(150 * max(grid.size, CHUNK_POINTS), 3e-6 * grid.size * samples)
+    seconds = 3e-6 * grid.size * samples
+    return Demand(150 * max(grid.size, CHUNK_POINTS), seconds, least_bytes=32 * grid.size)
 
 
 def of_gating(spec: DatasetSpec) -> Demand:
     again = of_solving(spec.solver_grid.refined(2), 40)
-    return Demand(again.bytes, again.seconds + 3e-7 * spec.stored_grid.size * spec.samples.total)
+    scan = 3e-7 * spec.stored_grid.size * spec.samples.total
+    return (
+        replace(again, seconds=again.seconds + scan) if spec.problem else Demand(again.bytes, scan)
+    )
 
 
 def _activations(training: Training, grid: Grid) -> int:
     return grid.size * training.model.width * (training.model.layers + 2)
 
 
+def _weights(training: Training, grid: Grid) -> int:
+    model = training.model
+    modes = math.prod(map(min, mode_counts(model.modes, grid), grid.shape)) if model.spectral else 1
+    return model.layers * model.width**2 * modes
+
+
 def of_training(training: Training, grid: Grid) -> Demand:
-    step = training.batch * _activations(training, grid)
-    return Demand(60 * step, training.steps * (0.02 + 5e-8 * step), int(training.device == "cuda"))
+    weights, physics = _weights(training, grid), training.active_physics
+    step, work = training.batch * _activations(training, grid), 0.0
+    if physics and physics.residual == "autodiff":
+        step = 10 * physics.points * training.model.width * training.model.layers
+        if training.chosen_optimizer == "levenberg_marquardt":
+            step += physics.points * weights
+            work = 2e-10 * physics.points**2 * weights
+    elif not training.model.spectral:
+        step = _activations(training, grid)  # the samples share one trunk
+    seconds = 0.02 + 5e-8 * (step + weights) + work
+    calls = 500 if training.optimizer == "lbfgs" else 1
+    on_gpu = training.device == "cuda" or (training.device == "auto" and torch.cuda.is_available())
+    # At the least, activations are in bfloat16, and the loop holds six numbers for each weight.
+    least = 0 if on_gpu else 8 * step + 24 * weights * (training.model.kind != "tfno")
+    return Demand(
+        60 * (step + weights),
+        training.steps * calls * seconds,
+        int(training.device == "cuda"),
+        least,
+    )
 
 
 def of_scoring(training: Training, tests: list[DatasetSpec]) -> Demand:

@@ -41,7 +41,10 @@ def states(plan: Plan) -> Iterator[tuple[str, Task, str]]:
 
 
 def unused() -> list[Path]:
-    """Outputs and logs with a key that no study's last run, and no link, refers to."""
+    """Outputs and logs with a key that no study's last run, and no link, refers to.
+
+    Also what a killed job left half-written.
+    """
     used = {key for file in USES.glob("*.json") for key in read_json(file)}
     links = [*STORE.parent.glob("[!_]*/datasets/*"), *STORE.parent.glob("[!_]*/runs/*/*")]
     used |= {link.resolve().name[:16] for link in links if link.is_symlink()}
@@ -49,10 +52,12 @@ def unused() -> list[Path]:
         path: re.match(r"\.?([0-9a-f]{16})(\.|$)", path.name)
         for path in (*STORE.glob("*/*"), *LOGS.glob("*/*"))
     }
+    running = {file.stem for file in LOGS.glob("*/*.json") if is_running(file)}
     return sorted(
         path
         for path, found in keyed.items()
-        if found and found[1] not in used and path.parent != USES
+        if found and found[1] not in running and path.parent != USES
+        if found[1] not in used or path.suffix == ".partial"
     )
 
 

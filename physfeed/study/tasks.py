@@ -107,7 +107,7 @@ def _lock(file: Path) -> FileLock:
 
 def is_running(file: Path) -> bool:
     try:
-        with _lock(file) if file.exists() else nullcontext():
+        with _lock(file) if file.with_suffix(".lock").exists() else nullcontext():
             return False
     except Timeout:
         return True

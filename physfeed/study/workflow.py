@@ -72,6 +72,17 @@ def files_for(plan: Plan, target: str) -> list[str]:
     return files + (report_files(plan) if "page" in stages else [])
 
 
+def check_memory(plan: Plan) -> None:
+    """Before any job starts. On a cluster, the scheduler refuses what no node can hold."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for task in plan.tasks.every():
+        if task.demand and task.demand.least_bytes > memory and not task.done:
+            raise PhysfeedError(
+                f"'{task.label}' needs at least {task.demand.least_bytes / 1e9:,.1f} GB of memory, "
+                f"and this machine has {memory / 1e9:,.1f} GB. Lower its batch, model or grid."
+            )
+
+
 def prepare(plan: Plan) -> None:
     write_json(USES / f"{plan.name}.json", [task.key for task in plan.tasks.every()])
     for task in plan.tasks.every():

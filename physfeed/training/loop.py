@@ -1,6 +1,7 @@
 """The one training loop. It knows batches, a loss, a validation figure and checkpoints."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from physfeed.models.tensor_files import read_tensors, write_tensors
 from physfeed.progress import Progress
 from physfeed.training.ledger import Check, Ledger
 
-CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SECONDS = float(os.environ.get("PHYSFEED_CHECKPOINT_SECONDS", "30"))
 WARMUP = 0.05
 RECENT = 3
 

@@ -6,12 +6,17 @@ with importing():
     from physfeed.study.demand import Demand
     from physfeed.study.tasks import LOGS, STAGES
 
-try:
-    PLAN = wiring.plan_study(workflow.config_settings.configfiles, workflow.config_settings.config)
-except PhysfeedError as error:
-    print(f"Error in {error}", file=sys.stderr)
-    sys.exit(2)
 
+def or_exit(function, *arguments):
+    try:
+        return function(*arguments)
+    except PhysfeedError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+SETTINGS = workflow.config_settings
+PLAN = or_exit(wiring.plan_study, SETTINGS.configfiles, SETTINGS.config)
 PYTHON = wiring.task_command()
 RUN_TASK = "{params.python} {params.task:q} 2>&1 | tee {log:q}"
 ENVIRONMENT = "../envs/shell.yaml"
