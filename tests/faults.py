@@ -125,11 +125,10 @@ def out_of_step(values):
     return values
 
 
-def plate_with(**parameters):
-    solve = problem_class("thermoelastic").solve
-    return lambda _, *given: solve(
-        problem_class("thermoelastic")().model_copy(update=parameters), *given
-    )
+def solved_with(problem, **parameters):
+    cls = problem_class(problem)
+    solve, other = cls.solve, cls().model_copy(update=parameters)
+    return lambda _, *given: solve(other, *given)
 
 
 def unloaded(solve, inputs, grid):
@@ -138,14 +137,23 @@ def unloaded(solve, inputs, grid):
 
 def faults():
     for kind, cause, solver in (
-        ("coefficient off by 2×", "coupling = 0.5", plate_with(coupling=0.5)),
-        ("coefficient off by 5%", "coupling = 1.05", plate_with(coupling=1.05)),
-        ("term dropped", "coupling = 0\\b", plate_with(coupling=0)),
+        ("coefficient off by 2×", "coupling = 0.5", solved_with("thermoelastic", coupling=0.5)),
+        ("coefficient off by 5%", "coupling = 1.05", solved_with("thermoelastic", coupling=1.05)),
+        ("term dropped", "coupling = 0\\b", solved_with("thermoelastic", coupling=0)),
         ("term dropped", "'load' by 0", unloaded),
-        ("term flipped", "coupling = -1", plate_with(coupling=-1)),
+        ("term flipped", "coupling = -1", solved_with("thermoelastic", coupling=-1)),
         ("wrong length or end time", "'(conduction|stiffness)' by 0.9", longer),
     ):
         yield Fault(kind, "thermoelastic", cause, solver)
+    single = {"grid": {"t": 161, "x": 32}, "samples": None}
+    for kind, cause, solver in (
+        ("coefficient off by 2×", "'advection' by 2", solved_with("convection", beta=60)),
+        ("coefficient off by 5%", "'advection' by 1.05", solved_with("convection", beta=31.5)),
+        ("term dropped", "'advection' by 0", solved_with("convection", beta=0)),
+        ("term flipped", "'advection' by -1", solved_with("convection", beta=-30)),
+        ("repeated frame", "repeated_frames:", outputs(repeat_frame)),
+    ):
+        yield Fault(kind, "convection", cause, solver, settings=single)
     loose = [(thermoelastic, "SWEEPS", 2)]
     yield Fault("unconverged solve", "thermoelastic", "unconverged", patches=loose)
     for name in STEADY:
@@ -255,7 +263,7 @@ def failures(fault, folder):
             stack.enter_context(patch.object(owner, name, value))
         stack.callback(burgers._stepper.cache_clear)
         burgers._stepper.cache_clear()
-        settings = {"grid": CLEAN[fault.problem], "samples": FEW} | fault.settings
+        settings = {"grid": CLEAN.get(fault.problem), "samples": FEW} | fault.settings
         store = make_store(Path(folder) / "data.zarr", fault.problem, **settings)
         for name in store.layout.outputs if fault.stored else ():
             fault.stored(zarr.open_group(store.path)[name])
@@ -275,11 +283,12 @@ def main():
             caught[fault.kind, fault.problem] += bool(
                 re.search(fault.cause, failures(fault, folder))
             )
-        print(f"| Fault | {' | '.join(CLEAN)} |\n|---|{'---|' * len(CLEAN)}")
+        names = [*CLEAN, "convection"]
+        print(f"| Fault | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
         for kind in dict.fromkeys(kind for kind, _ in planted):
             cells = (
                 f"{caught[kind, p]} / {planted[kind, p]}" if planted[kind, p] else "–"
-                for p in CLEAN
+                for p in names
             )
             print(f"| {kind} | {' | '.join(cells)} |")
         print(f"Caught {caught.total()} of {planted.total()}.", flush=True)
