@@ -30,7 +30,12 @@ experiments:
     seeds: [0, 1, 2]
     sweep: {dataset: [rock_contrast, rock_129, rock_65, rock_33]}
   preconditioned: {<<: *run, method: pino, labels: 0}
-  plain: {<<: *run, method: pino, labels: 0, physics: {residual: plain}}
+  plain:
+    <<: *run
+    method: pino
+    labels: 0
+    physics: {residual: plain}
+    sweep: {dataset: [rock_129, rock_65, rock_33]}
 
 predictions:
   label_free:

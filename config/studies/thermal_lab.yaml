@@ -12,7 +12,7 @@ datasets:
 experiments:
   plain: &run
     method: pino
-    model: {width: 12, walls: soft}
+    model: {width: 12, layers: 3, channel_mlp: false, walls: soft}
     physics: {residual: plain, inputs: labelled, wall_weight: 1}
     slope_weight: 0
     optimizer: adam
