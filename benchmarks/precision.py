@@ -16,7 +16,7 @@ def compare(problem: str, folder: Path) -> dict[str, Any]:
     store = generate(specify(problem, grid=GRIDS[problem]), folder)
     row: dict[str, Any] = {"problem": problem}
     for precision in ("float32", "auto"):
-        settings = {"steps": 800, "model": {"width": 16}, "precision": precision}
+        settings = {"steps": 800, "model": {"width": 16}, "precision": precision, "slope_weight": 0}
         runs = [train(store, seed, **settings) for seed in range(3)]
         errors = [error(run.model, store, "test") for run in runs]
         row[f"{precision}_error"] = statistics.mean(errors)

@@ -5,7 +5,7 @@ from test_training import TINY, poisoned, same_weights, start, trained
 
 from physfeed.errors import PhysfeedError
 from physfeed.evaluation import job as scoring
-from physfeed.evaluation.costs import mode_cost
+from physfeed.evaluation.mode_cost import mode_cost
 from physfeed.files import read_json
 from physfeed.numerics.batches import relative_l2
 from physfeed.problems.builtin.darcy import Darcy

@@ -7,7 +7,7 @@ from conftest import make_spec, make_store
 
 from benchmarks.matrices import five_point
 from physfeed.evaluation.conditioning import conditioning, smooth_error
-from physfeed.evaluation.costs import solver_cost
+from physfeed.evaluation.solver_cost import solver_cost
 from physfeed.files import write_json
 from physfeed.problems.running import draw
 from physfeed.report.answers import about_physics, about_speed, about_winner

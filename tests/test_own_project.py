@@ -39,6 +39,7 @@ experiments:
   lab: {dataset: lab, method: supervised, labels: 8, steps: 4, model: {width: 4}}
 """
 ROD = {f"{verb} rod" for verb in ("generate", "store", "gate", "train", "evaluate")}
+ROD |= {"time the solver of rod"}
 LAB = {f"{verb} lab" for verb in ("import", "store", "gate", "train", "evaluate")}
 
 

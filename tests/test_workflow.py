@@ -46,7 +46,7 @@ experiments:
 """
 HEAT = {"train heat", "evaluate heat"}
 FLOW = {"train flow", "evaluate flow"}
-WAVE = {"generate wave", "store wave", "gate wave"}
+WAVE = {"generate wave", "store wave", "gate wave", "time the solver of wave"}
 
 
 @pytest.fixture(scope="module")

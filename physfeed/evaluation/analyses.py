@@ -9,7 +9,7 @@ from physfeed.data.spec import DatasetSpec
 from physfeed.data.store import Store
 from physfeed.errors import PhysfeedError
 from physfeed.evaluation.conditioning import conditioning, smooth_error
-from physfeed.evaluation.costs import mode_cost, solver_cost
+from physfeed.evaluation.mode_cost import mode_cost
 from physfeed.files import write_json
 from physfeed.models.config import ModeCount
 from physfeed.progress import Progress
@@ -17,9 +17,9 @@ from physfeed.settings import Count, Settings
 
 
 class Analysis(Settings):
-    kind: Literal["conditioning", "smooth_error", "mode_cost", "solver_cost"] = Field(
-        description="Condition numbers by Lanczos; a smooth wrong field beside a rough one; the "
-        "default FNO's size and speed by its modes; or the solver's error and speed by its grid."
+    kind: Literal["conditioning", "smooth_error", "mode_cost"] = Field(
+        description="Condition numbers by Lanczos; a smooth wrong field beside a rough one; or "
+        "the default FNO's size and speed by its modes."
     )
     dataset: str = Field(
         description="For the first two, of a steady diffusion problem with values on all walls."
@@ -35,7 +35,7 @@ class Analysis(Settings):
         diffusive = spec.pde.defines("least_diffusivity")
         if self.kind in ("conditioning", "smooth_error") and not diffusive:
             raise PhysfeedError("needs a problem with least_diffusivity()")
-        if self.kind in ("smooth_error", "solver_cost") and not spec.samples.test:
+        if self.kind == "smooth_error" and not spec.samples.test:
             raise PhysfeedError("needs a dataset with test samples")
 
 
@@ -49,7 +49,6 @@ class Job(Settings):
             "conditioning": (conditioning(store.spec, n) for n in analysis.interior),
             "smooth_error": smooth_error(store),
             "mode_cost": (mode_cost(store.spec, modes) for modes in analysis.modes),
-            "solver_cost": solver_cost(store),
         }
         for row in found[analysis.kind]:
             rows.append(row)

@@ -7,8 +7,8 @@ import torch
 
 from physfeed.data.store import Store
 from physfeed.evaluation.baselines import mean_label
-from physfeed.evaluation.costs import seconds, timed_samples
 from physfeed.evaluation.rounds import graded_rounds
+from physfeed.evaluation.timing import seconds, timed_samples
 from physfeed.files import write_json, written_aside
 from physfeed.numerics.batches import sample_count
 from physfeed.progress import Progress

@@ -1,7 +1,7 @@
 """From a validated study to every task that it needs."""
 
 from physfeed.errors import PhysfeedError
-from physfeed.evaluation import analyses
+from physfeed.evaluation import analyses, solver_cost
 from physfeed.evaluation import job as scoring
 from physfeed.report import contents
 from physfeed.report import job as reporting
@@ -136,6 +136,13 @@ class Plan:
             "analyse", f"analyse {name}", job, source.tasks, problem_files(source.spec)
         )
 
+    def _add_rival(self, name: str) -> Task:
+        source = self._data.named(name)
+        job = solver_cost.Job(store=source.stored.output)
+        return self.tasks.add(
+            "analyse", f"time the solver of {name}", job, source.tasks, problem_files(source.spec)
+        )
+
     def _add_page(self) -> Task:
         study = self.study
         for name, prediction in study.predictions.items() if not self._smoke else ():
@@ -143,9 +150,7 @@ class Plan:
                 prediction.check(self._runs)
         tables = {name: self._add_analysis(name, given) for name, given in study.analyses.items()}
         rivals = {
-            name: self._add_analysis(
-                f"solver on {name}", analyses.Analysis(kind="solver_cost", dataset=name)
-            )
+            name: self._add_rival(name)
             for name in dict.fromkeys(run.tests[0] for run in self._runs)
             if not self._data.named(name).spec.origin
         }
