@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from physfeed.feedback import estimate
-from physfeed.feedback.correction import default_correction
+from physfeed.feedback.correction import corrected, default_correction
 from physfeed.feedback.estimate import assess, distance, meets, refine
 from physfeed.feedback.newton import solve
 from physfeed.numerics.batches import relative_l2
 from physfeed.numerics.krylov import Effort
 from physfeed.problems.lookup import find_problem
 from physfeed.problems.running import draw, stepping_grid
+from physfeed.training.config import Physics
 
 GRIDS = {"thermal": {"x": 33, "y": 25}, "darcy": {"x": 33, "y": 25}, "burgers": {"t": 41, "x": 64}}
 
@@ -35,6 +36,15 @@ def test_the_default_correction_needs_no_more_iterations_on_a_finer_grid(name, i
     problem, grid, truth, wrong = case(name, points=points)
     ((output, delta),) = default_correction(problem, wrong, grid, Effort(iterations)).value.items()
     assert relative_l2(delta, wrong[output] - truth[output]).max() < 0.03
+
+
+@pytest.mark.parametrize("high", [12, 300, 3000])
+def test_the_training_target_is_much_nearer_the_truth_at_any_contrast(high):
+    problem, grid, truth, wrong = case("darcy", high=high)
+    wrong["pressure"] += 0.1 * truth["pressure"]
+    target = corrected(problem, wrong, grid, Physics().effort).value
+    left = distance(problem.layout, target, truth) / distance(problem.layout, wrong, truth)
+    assert left.max() < 0.2
 
 
 @pytest.mark.parametrize("size", [3e-3, 0.1, 1.0])

@@ -130,7 +130,11 @@ class Darcy(Problem):
     def correction(
         self, fields: Fields, residual: Fields, grid: Grid, effort: Effort
     ) -> Solved[Fields]:
-        solved = _inverse(fields["permeability"], grid)(residual["pressure"], effort)
+        # The residual weighs an error by the permeability around it. Past a contrast of about 4,
+        # it can fall tenfold while the error in the tight rock has not moved.
+        tolerance = effort.tolerance * min(1, 4 * self.low / self.high)
+        inverse = _inverse(fields["permeability"], grid)
+        solved = inverse(residual["pressure"], Effort(effort.iterations, tolerance))
         return Solved({"pressure": solved.value}, solved.iterations, solved.converged)
 
     def levels(self) -> dict[str, tuple[float, float]]:
