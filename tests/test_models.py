@@ -8,6 +8,7 @@ from physfeed.models.config import ModelSettings
 from physfeed.models.fno import FNO, FastFNO
 from physfeed.models.operator import Operator
 from physfeed.models.spectral import MatrixConv
+from physfeed.models.tensor_files import read_tensors, write_tensors
 from physfeed.numerics.batches import convert, relative_l2
 from physfeed.problems.lookup import find_problem
 from physfeed.problems.running import draw
@@ -150,3 +151,11 @@ def test_cuda_agrees_with_the_cpu(name):
     (wanted,) = model(inputs(grid), grid).values()
     (found,) = model.cuda()(convert(inputs(grid), torch.device("cuda")), grid).values()
     assert relative_l2(found.cpu(), wanted).max() < 1e-4
+
+
+def test_equal_tensors_make_equal_files(tmp_path):
+    paths = [tmp_path / f"{number}.safetensors" for number in range(20)]
+    for path in paths:
+        write_tensors(path, {"b": torch.ones(3), "a": torch.zeros(2)}, "a short note")
+    assert len({path.read_bytes() for path in paths}) == 1
+    assert read_tensors(paths[0])[1] == "a short note"

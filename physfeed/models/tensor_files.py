@@ -23,16 +23,17 @@ def _checksum(tensors: Mapping[str, Tensor], note: str) -> str:
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> None:
     plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     with written_aside(path) as scratch:
-        scratch.write_bytes(save(plain, {"note": note, "checksum": _checksum(plain, note)}))
+        # One entry, since several come out in random order, and equal weights as unequal files.
+        scratch.write_bytes(save(plain, {"physfeed": f"{_checksum(plain, note)} {note}"}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
     try:
         with safe_open(path, "pt") as stored:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-            metadata = stored.metadata() or {}
+            checksum, _, note = (stored.metadata() or {}).get("physfeed", "").partition(" ")
     except (SafetensorError, FileNotFoundError) as error:
         raise PhysfeedError(f"{path.name} is damaged ({error})") from error
-    if metadata.get("checksum") != _checksum(tensors, metadata.get("note", "")):
+    if checksum != _checksum(tensors, note):
         raise PhysfeedError(f"{path.name} is damaged (it fails its checksum)")
-    return tensors, metadata["note"]
+    return tensors, note
