@@ -16,7 +16,8 @@ datasets:
     test_grids: [{x: 61, y: 61}, {x: 211, y: 211}]
   wave:
     problem: burgers
-    grid: {t: 51, x: 64}
+    # Frames carry over to a finer grid at no cost in error. Points in x do not.
+    grid: {t: 26, x: 128}
     solve_grid: &published {t: 101, x: 128}
     test_grids: [*published]
 
@@ -36,7 +37,7 @@ experiments:
     dataset: wave
     method: supervised
     model: {width: 16, modes: {t: 12, x: 40}}
-    steps: 6000
+    steps: 5000
     batch: 4
     seeds: [0, 1, 2]
   burgers_no_labels: {<<: *burgers, method: pino, labels: 0}

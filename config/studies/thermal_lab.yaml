@@ -25,7 +25,8 @@ experiments:
   preconditioned:
     <<: *run
     physics: {residual: preconditioned, inputs: dataset}
-    sweep: {dataset: [die_128, die_64], labels: [1000, 50]}
+    labels: 50
+    sweep: {dataset: [die_128, die_64]}
   probe:
     <<: *run
     physics: {residual: plain, inputs: labelled, weight: 10}
