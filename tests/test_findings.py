@@ -105,13 +105,25 @@ def test_physics_is_worth_the_labels_that_give_the_same_error(tmp_path, error, w
     assert "cannot say" in about_physics(arms_of(runs[1:]))
 
 
+def test_a_tie_is_worth_the_labels_of_its_control(tmp_path):
+    runs = [run(tmp_path, "ours", seed, 0.0105 + seed / 1000) for seed in (0, 1)]
+    for seed in (0, 1):
+        runs.append(run(tmp_path, "all", seed, 0.01 + seed / 1000, labels=900, method="supervised"))
+    assert about_physics(arms_of(runs)).endswith("a tie. It was worth about 900 labels.")
+
+
 @pytest.mark.parametrize(
     ("error", "answer"),
-    [(0.01, r"Yes, by 11×.* about 1,100 queries"), (0.03, "No.*never pays back")],
+    [
+        (0.01, r"Yes, by 11×.* about 1,100 queries"),
+        (0.018, "Not clearly"),
+        (0.03, "No.*never pays back"),
+    ],
 )
 def test_a_surrogate_races_the_coarsest_solver_that_is_as_accurate(tmp_path, error, answer):
     solver = [
         {"grid": "65", "rel_l2": 0, "seconds": 0.011},
+        {"grid": "46", "rel_l2": 0.015, "seconds": 0.0015},
         {"grid": "33", "rel_l2": 0.02, "seconds": 0.0005},
     ]
     arms = arms_of([run(tmp_path, "ours", 0, error, labels=100)])

@@ -9,6 +9,9 @@ import numpy as np
 from physfeed.report.contents import Arm, DatasetEntry
 from physfeed.report.numbers import duration, number
 
+# The solver's grids are √2 apart, so it may be timed on one that is finer than it needs.
+CLEAR_SPEEDUP = 2
+
 
 def about_data(datasets: Sequence[DatasetEntry]) -> Iterator[str]:
     doubts = []
@@ -63,8 +66,10 @@ def _worth(ours: Arm, controls: Sequence[Arm]) -> str:
     """Where our error falls on the controls' curve of error against labels."""
     counts = np.array([arm.labels for arm in controls])
     errors = np.minimum.accumulate([arm.error for arm in controls])
+    spare = counts[-1] - ours.labels
+    if abs(ours.error - errors[-1]) <= ours.spread + controls[-1].spread and spare > 0:
+        return f"It was worth about {spare:,} labels."
     if ours.error <= errors[-1]:
-        spare = counts[-1] - ours.labels
         return f"It was worth at least {spare:,} labels." if spare > 0 else ""
     if ours.error > errors[0]:
         spare = counts[0] - ours.labels
@@ -107,6 +112,8 @@ def about_speed(arms: Sequence[Arm], solver: Sequence[dict[str, Any]]) -> str:
     )
     if rival["seconds"] <= ours:
         return f"No. {times} The surrogate never pays back."
+    if rival["seconds"] < CLEAR_SPEEDUP * ours:
+        return f"Not clearly. {times} A solve between its grids might close that gap."
     invested = best.seconds + best.labels * solver[0]["seconds"]
     queries = round(float(f"{invested / (rival['seconds'] - ours):.2g}"))
     return (

@@ -59,11 +59,12 @@ class RunEntry(Settings):
 
     @property
     def variant(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.sweep.items())
+        """Without the dataset, under which every table already files the run."""
+        return ", ".join(f"{k}={value}" for k, value in self.sweep.items() if k != "dataset")
 
     @property
     def title(self) -> str:
-        return f"{self.experiment} ({self.variant})" if self.sweep else self.experiment
+        return f"{self.experiment} ({self.variant})" if self.variant else self.experiment
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Arm:
 
 
 def arms_of(runs: Sequence[RunEntry]) -> list[Arm]:
-    groups: dict[str, list[RunEntry]] = {}
+    groups: dict[tuple[str, str], list[RunEntry]] = {}
     for run in runs:
-        groups.setdefault(run.title, []).append(run)
+        groups.setdefault((run.title, run.tests[0]), []).append(run)
     return list(map(Arm, groups.values()))

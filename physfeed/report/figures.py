@@ -47,7 +47,7 @@ def trade_offs(arms: Sequence[Arm]) -> Any:
     labels.set_xlim(-1, 2 * max(10, *(arm.labels for arm in arms)))
     labels.set(title="Error against labels", xlabel="labels read", ylabel="relative L2")
     cost.set(title="Error against cost", xlabel="training, s", yscale="log")
-    cost.set_xlim(left=0)
+    cost.set_xlim(0, 1.1 * max(arm.seconds for arm in arms))
     for axes in (labels, cost):
         axes.grid(alpha=0.3, which="both")
     _legend(figure, marks)

@@ -84,7 +84,7 @@ class Comparison(Settings):
         else:
             sides = [list(min(arms_of(side), key=Arm.validation).runs) for side in sides]
             top, bottom = ([run.test_error for run in side] for side in sides)
-            compared = " over ".join(side[0].title for side in sides)
+            compared = " over ".join(f"{side[0].title} on {side[0].tests[0]}" for side in sides)
             gains = [
                 statistics.mean(r.validation() / r.validation(0.75) for r in side) for side in sides
             ]
