@@ -14,6 +14,8 @@ from physfeed.numerics.products import along
 
 # Beyond this many points an FFT beats a product with the basis.
 _MATRIX_POINTS = {torch.float32: 160, torch.float64: 64}
+# The same where the intervals are prime, as with 128 points, which slows an FFT about fivefold.
+_PRIME_MATRIX_POINTS = 512
 
 
 class AxisModes:
@@ -32,6 +34,7 @@ class AxisModes:
             self._half_waves = index[: axis.points - sum(held)] + sum(held) / 2
             angle = math.pi * self._half_waves / (2 * axis.intervals)
             self.eigenvalues = (2 * torch.sin(angle) / axis.spacing) ** 2
+        self._prime = all(axis.intervals % k for k in range(2, math.isqrt(axis.intervals) + 1))
         self._matrices: dict[tuple[torch.dtype, torch.device], tuple[Tensor, Tensor]] = {}
 
     def analyse(self, field: Tensor, dim: int) -> Tensor:
@@ -59,8 +62,8 @@ class AxisModes:
         return along(self._pair(amplitudes)[1], amplitudes, dim)
 
     def _by_fft(self, field: Tensor, held: bool) -> bool:
-        large = field.is_cpu and self.axis.points > _MATRIX_POINTS[field.dtype]
-        return large and self.held == (held, held)
+        most = _PRIME_MATRIX_POINTS if self._prime else _MATRIX_POINTS[field.dtype]
+        return field.is_cpu and self.axis.points > most and self.held == (held, held)
 
     def _pair(self, like: Tensor) -> tuple[Tensor, Tensor]:
         key = (like.dtype, like.device)
