@@ -15,6 +15,7 @@ from physfeed.progress import Progress
 from physfeed.study.config import Dataset
 from physfeed.study.datasets import resolve
 from physfeed.training.config import Training
+from physfeed.training.kinds import kind_of_run
 from physfeed.training.run import Run
 from physfeed.training.schedule import stages_of
 
@@ -35,7 +36,7 @@ def train(store: Store, seed: int = 0, **settings: Any) -> Run:
     with tempfile.TemporaryDirectory() as work:
         training = Training(**{"method": "supervised", **settings})
         staged = [store.path] * len(stages_of(training, store.spec))
-        run = Run(training, seed, store.path, staged, Path(work))
+        run = kind_of_run(training)(training, seed, store.path, staged, Path(work))
         run.train(QUIET)
     return run
 

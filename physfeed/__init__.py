@@ -5,7 +5,7 @@ from typing import Any
 
 # Resolved on first use: importing torch takes a second, and most commands never need it.
 _HOMES = {
-    "load": "physfeed.surrogate",
+    "load": "physfeed.loading",
     "metrics": "physfeed.scoring",
     "PhysfeedError": "physfeed.errors",
 }

@@ -144,15 +144,23 @@ def predict(
     tolerance: Annotated[float | None, typer.Option(help="Refine to this relative error.")] = None,
     split: Annotated[str | None, typer.Option(help="Only this split, such as test.")] = None,
     problem: Annotated[str | None, typer.Option(help="Your own, as FILE.py:CLASS.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Roll a one-step model out this far.")] = None,
 ) -> None:
     """Predict on any grid, with an error estimate for each sample. --set picks from a sweep."""
     from physfeed.data.exchange import check_new, open_labelled, save_labelled
-    from physfeed.surrogate import load
+    from physfeed.loading import load
 
     with _plain_errors():
         check_new(output)
         surrogate = load(run, seed, problem, **_assigned(assignments))
-        result = surrogate.predict(open_labelled(inputs, split), tolerance)
+        given = open_labelled(inputs, split)
+        if steps is not None and tolerance is not None:
+            raise PhysfeedError("give --steps or --tolerance, not both")
+        result = (
+            surrogate.predict(given, tolerance)
+            if steps is None
+            else surrogate.rollout(given, steps)
+        )
         save_labelled(result, output)
     estimate = result["error_estimate"]
     print(f"Wrote {estimate.size} predictions to {output}.")

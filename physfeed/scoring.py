@@ -39,6 +39,19 @@ def shell_power(error: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(shells, frame.ravel())[:count] for frame in power])
 
 
+def amplitudes(frames: np.ndarray) -> list[float]:
+    """The RMS that each shell of wavenumbers adds to a field shaped (sample, t, *space)."""
+    power = shell_power(frames.astype(np.float64)).mean(axis=0) / len(frames)
+    return (np.sqrt(power) / math.prod(frames.shape[2:])).tolist()
+
+
+def spectrum_gap(found: np.ndarray, truth: np.ndarray) -> float:
+    """The typical factor between two sets of amplitudes, less one, over the shells that matter."""
+    matter = truth > 1e-4 * truth.max()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.expm1(np.abs(np.log(found[matter] / truth[matter])).sum() / matter.sum()))
+
+
 def _relative(error: np.ndarray, size: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(error == 0, 0, error / size)

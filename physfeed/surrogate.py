@@ -1,43 +1,52 @@
 """A trained run, ready to predict on any grid and to say how wrong each prediction is."""
 
 import math
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import get_args
 
 import numpy as np
 import torch
 import xarray as xr
 
 from physfeed.data.labelled import LabelledInputs
-from physfeed.errors import PhysfeedError, nearest
+from physfeed.errors import PhysfeedError
 from physfeed.feedback.estimate import Assessment, assess, meets, refine
-from physfeed.files import read_json
+from physfeed.models.config import Pick
+from physfeed.models.critic import Critic
+from physfeed.models.diffusion import Diffusion
 from physfeed.models.network import Network
 from physfeed.models.operator import Operator
-from physfeed.models.saved import DESCRIPTION, load_model
-from physfeed.numerics.batches import convert, pieces, relative_l2
+from physfeed.models.search import Search
+from physfeed.models.stepper import Stepper
+from physfeed.numerics.batches import convert, pieces, relative_l2, split
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.base import Problem
-from physfeed.problems.lookup import builtin_names, problem_class
 from physfeed.problems.running import draw
+from physfeed.problems.windows import duration_parameters, window_grid
 from physfeed.progress import Progress
 from physfeed.training.fine_tuning import fine_tune
+from physfeed.training.sources import generator_for
 
-INDEX = "runs.json"
-BLOCK_POINTS = 2**17
+BLOCK_POINTS, MAX_DRAWN_POINTS = 2**17, 2**28
 MEASURED_AGAINST = "relative L2 against the solution of the discrete equations on this grid"
 
 
 class Surrogate:
     def __init__(
-        self, model: Network, problem: Problem | None, label_errors: dict[str, float] | None = None
+        self,
+        model: Network,
+        problem: Problem | None,
+        label_errors: dict[str, float] | None = None,
+        critic: Critic | None = None,
     ) -> None:
-        self.model, self.problem = model, problem
+        self.model, self.problem, self.critic = model, problem, critic
         self.label_errors = label_errors or {}
         """By grid, such as '65x65': how far that grid's own solution is from the true one."""
 
     def to(self, device: str | torch.device) -> "Surrogate":
         self.model.to(device)
+        self.critic = self.critic and self.critic.to(device)
         return self
 
     def _require_problem(self, purpose: str) -> Problem:
@@ -45,8 +54,9 @@ class Surrogate:
             raise PhysfeedError(f"{purpose} needs the equations: pass problem= to physfeed.load")
         return self.problem
 
-    def _predict_block(self, inputs: Fields, grid: Grid, tolerance: float | None) -> Fields:
-        outputs = self.model(convert(inputs, torch.float32), grid)
+    def _assessed(
+        self, inputs: Fields, outputs: Fields, grid: Grid, tolerance: float | None
+    ) -> Fields:
         if self.problem is None:
             return outputs
         if self.problem.single_instance:
@@ -62,23 +72,98 @@ class Surrogate:
         bound = {} if found.bound is None else {"error_bound": found.bound}
         return outputs | {"error_estimate": found.estimate} | bound
 
-    @torch.no_grad()
+    def _given(self, dataset: xr.Dataset) -> LabelledInputs:
+        model, grid = self.model, self.model.grid
+        parameters = self.problem.model_dump(mode="json") if self.problem else {}
+        if isinstance(model, Stepper) and isinstance(dataset, xr.Dataset):
+            grid = window_grid(grid, dataset.sizes.get("t", grid["t"].points) - 1)
+            if self.problem is not None:
+                free = duration_parameters(self.problem)
+                parameters = {name: value for name, value in parameters.items() if name not in free}
+        given = LabelledInputs(dataset, model.layout, grid)
+        given.require_parameters(parameters)
+        return given
+
     def predict(self, dataset: xr.Dataset, tolerance: float | None = None) -> xr.Dataset:
         """The outputs for a dataset's inputs, on its grid, with `error_estimate` for each sample.
 
         With `tolerance`, samples are refined by the equations until their error is below it.
         """
+        return self._predicted(dataset, self.model, tolerance)
+
+    def rollout(
+        self,
+        dataset: xr.Dataset,
+        steps: int,
+        candidates: int = 0,
+        pick: Pick = "estimate",
+        seed: int = 0,
+    ) -> xr.Dataset:
+        """A one-step model's prediction over any number of steps.
+
+        With `candidates`, dropout stays on, and each step keeps the best of that many by `pick`.
+        """
+        model = self.model
+        if not isinstance(model, Stepper):
+            raise PhysfeedError("only a model with one_step rolls out; call predict() instead")
+        if steps < 2 or candidates < 0 or pick == "oracle" or pick not in get_args(Pick):
+            picks = ", ".join(name for name in get_args(Pick) if name != "oracle")
+            raise PhysfeedError(
+                f"it takes 2 or more steps, 0 or more candidates, and one of {picks}"
+            )
+        if candidates and not model.settings.dropout:
+            raise PhysfeedError("candidates need a model that was trained with dropout")
+        if isinstance(dataset, xr.Dataset):
+            if not any("t" in model.layout.axes_of(name) for name in model.layout.inputs):
+                times = window_grid(model.grid, steps)["t"].coordinates.numpy()
+                dataset = dataset.drop_dims("t", errors="ignore").assign_coords(t=times)
+            if dataset.sizes.get("t", 0) <= steps:
+                raise PhysfeedError(f"an input varies in time, so it needs {steps + 1} frames")
+            dataset = dataset.isel(t=slice(steps + 1))
+        if not candidates:
+            return self.predict(dataset)
+        search = Search(model, pick, candidates, self.problem, self.critic)
+        return self._predicted(dataset, partial(search, rng=generator_for(seed)), None, candidates)
+
+    @torch.no_grad()
+    def sample(self, count: int, seed: int = 0) -> xr.Dataset:
+        """Inputs and outputs from a diffusion model, with each output's `error_estimate`."""
+        model = self.model
+        if not isinstance(model, Diffusion):
+            raise PhysfeedError("only a diffusion model draws samples; call predict() instead")
+        if not 1 <= count <= MAX_DRAWN_POINTS // model.grid.size:
+            raise PhysfeedError(f"count must be from 1 to {MAX_DRAWN_POINTS // model.grid.size:,}")
+        drawn, dims = model.draw(generator_for(seed), count), ("sample", *model.grid.names)
+        inputs = xr.Dataset(
+            {
+                name: (dims, drawn[name].cpu().numpy(), {"units": quantity.unit})
+                for name, quantity in model.layout.inputs.items()
+            }
+        )
+        outputs = {name: drawn[name] for name in model.layout.outputs}
+        blocks = split(outputs, model.grid.size, BLOCK_POINTS)
+        return self._predicted(inputs, lambda given, grid: next(blocks), None).assign(inputs)
+
+    @torch.no_grad()
+    def _predicted(
+        self,
+        dataset: xr.Dataset,
+        network: Callable[[Fields, Grid], Fields],
+        tolerance: float | None,
+        copies: int = 1,
+    ) -> xr.Dataset:
         if tolerance is not None:
             self._require_problem("a tolerance")
             if not 0 < tolerance < math.inf:
                 raise PhysfeedError(f"tolerance must be a positive number, not {tolerance}")
-        given = LabelledInputs(dataset, self.model.layout, self.model.grid)
-        if self.problem is not None:
-            given.require_parameters(self.problem.model_dump(mode="json"))
+        given = self._given(dataset)
+        # A rollout's network holds one frame of each candidate at a time.
+        held = max(copies * self.model.settings.grid_seen(given.grid).size, given.grid.size // 16)
         arrays: dict[str, np.ndarray] = {"error_estimate": np.full(given.count, np.nan)}
-        for piece in pieces(range(given.count), max(1, BLOCK_POINTS // given.grid.size)):
+        for piece in pieces(range(given.count), max(1, BLOCK_POINTS // held)):
             inputs = convert(given.read(piece), self.model.scaling.device)
-            block = self._predict_block(inputs, given.grid, tolerance)
+            outputs = network(convert(inputs, torch.float32), given.grid)
+            block = self._assessed(inputs, outputs, given.grid, tolerance)
             if not (met := block.pop("met", torch.ones(1, dtype=torch.bool))).all():
                 first = int(met.int().argmin())
                 raise PhysfeedError(
@@ -112,75 +197,12 @@ class Surrogate:
     ) -> "Surrogate":
         """A copy trained on the residual of these inputs alone, held near this one by `anchor`."""
         problem = self._require_problem("fine-tuning")
-        given = LabelledInputs(dataset, self.model.layout, self.model.grid)
-        given.require_parameters(problem.model_dump(mode="json"))
+        given = self._given(dataset)
         tuned = fine_tune(self.model, problem, given, steps, lr, anchor, Progress("fine-tuning"))
         return Surrogate(tuned, problem, self.label_errors)
 
     def to_neuralop(self) -> Operator:
         """The stock `neuralop.models.FNO` as `.core`, between `.encode` and `.decode`."""
         if not isinstance(self.model, Operator):
-            raise PhysfeedError(f"neuraloperator has no '{self.model.settings.kind}' to give")
+            raise PhysfeedError("neuraloperator has only an fno or tfno of whole fields to give")
         return self.model.to_neuralop()
-
-
-def _choose(folder: Path, seed: int | None, wanted: dict[str, Any]) -> dict[str, Any]:
-    runs = read_json(folder / INDEX)
-    choices = "\n".join(
-        "  " + ", ".join(f"{k}={v!r}" for k, v in {"seed": run["seed"], **run["sweep"]}.items())
-        for run in runs
-    )
-    swept = list(runs[0]["sweep"])
-    for key, value in wanted.items():
-        names = [name for name in swept if key in (name, name.rpartition(".")[2])]
-        if len(names) != 1:
-            raise PhysfeedError(
-                f"'{key}' does not name one swept setting. {folder} has:\n{choices}"
-            )
-        runs = [run for run in runs if run["sweep"][names[0]] == value]
-    if runs:
-        seed = runs[0]["seed"] if seed is None else seed
-    runs = [run for run in runs if run["seed"] == seed]
-    if len(runs) != 1:
-        raise PhysfeedError(f"{len(runs)} runs match. Choose one of those in {folder}:\n{choices}")
-    return runs[0]
-
-
-def _problem(stored: dict[str, Any], given: Problem | type[Problem] | str | None) -> Problem | None:
-    if given is None and stored["problem"] in builtin_names():
-        given = stored["problem"]
-    if given is None:
-        return None  # a stored path to a user's file is never imported
-    if isinstance(given, str):
-        given = problem_class(given)
-    if stored["problem"] is None:
-        raise PhysfeedError("the run was trained on a file with no problem, so none applies")
-    problem = given if isinstance(given, Problem) else given.model_validate(stored["parameters"])
-    if problem.model_dump(mode="json") != stored["parameters"]:
-        raise PhysfeedError(f"the run was trained with {stored['parameters']}, not {problem}")
-    return problem
-
-
-def load(
-    path: str | Path,
-    seed: int | None = None,
-    problem: Problem | type[Problem] | str | None = None,
-    **sweep_values: Any,
-) -> Surrogate:
-    """Load one run of an experiment, such as 'results/runs/NAME'. It runs no code from there.
-
-    `seed` defaults to the experiment's first. For a problem of your own, pass it as `problem`.
-    """
-    folder, label_errors = Path(path), {}
-    if (folder / INDEX).is_file():
-        chosen = _choose(folder, seed, sweep_values)
-        folder, label_errors = folder / chosen["folder"], chosen["label_errors"]
-    elif not (folder / DESCRIPTION).is_file():
-        others = sorted(index.parent.name for index in folder.parent.glob(f"*/{INDEX}"))
-        raise PhysfeedError(f"there is no trained run at {folder}. {nearest(folder.name, others)}")
-    elif sweep_values:
-        raise PhysfeedError(f"{folder} is a single run, so there is no sweep to choose from")
-    model, description = load_model(folder)
-    if seed not in (None, description["seed"]):
-        raise PhysfeedError(f"{folder} is the run with seed {description['seed']}, not {seed}")
-    return Surrogate(model, _problem(description["dataset"], problem), label_errors)

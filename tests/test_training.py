@@ -16,9 +16,9 @@ from physfeed.evaluation.baselines import mean_label
 from physfeed.feedback.estimate import distance
 from physfeed.training import balance, loop, sources
 from physfeed.training.config import Training
+from physfeed.training.kinds import kind_of_run
 from physfeed.training.objective import data_error
 from physfeed.training.optimizer import Soap
-from physfeed.training.run import Run
 from physfeed.training.schedule import plan_labels, stages_of
 
 TINY = {"model": {"width": 8, "modes": 8, "layers": 2}, "steps": 12, "batch": 4}
@@ -26,7 +26,7 @@ TINY = {"model": {"width": 8, "modes": 8, "layers": 2}, "steps": 12, "batch": 4}
 
 def start(store, work, seed=0, **settings):
     training = Training(**TINY | settings)
-    return Run(
+    return kind_of_run(training)(
         training, seed, store.path, [store.path] * len(stages_of(training, store.spec)), work
     )
 

@@ -5,11 +5,12 @@ description: >-
 
 datasets:
   plate: {problem: thermoelastic, samples: {train: 400, val: 40, test: 100}}
-  apart:
+  apart: &apart
     problem: thermoelastic
     parameters: {coupling: 0}
     samples: {train: 1000, val: 0, test: 0}
     seed: 1
+  apart_judged: {<<: *apart, samples: {train: 1000, val: 16, test: 16}}
 
 experiments:
   scratch: &run
@@ -32,10 +33,16 @@ experiments:
     <<: *run
     method: curriculum
     sweep:
-    stages:
+    stages: &late
       - {share: 1, dataset: apart, outputs: [temperature]}
       - {share: 15, dataset: apart}
       - {share: 4, labels: 50}
+  # Two more remedies, on one seed. First, the residual on new inputs, for both sides.
+  scratch_physics: {<<: *run, method: pino, sweep: , labels: 200, seeds: [0]}
+  composed_physics: {<<: *run, method: curriculum, sweep: , stages: *late, physics: {}, seeds: [0]}
+  # Then a finished model of the two apart, which a second, gentler run adapts.
+  apart: {<<: *run, dataset: apart_judged, sweep: , steps: 1200, seeds: [0]}
+  adapted: {<<: *run, sweep: , init_from: apart, labels: 50, steps: 300, lr: 3e-3, seeds: [0]}
 
 predictions:
   quarter_of_the_labels:

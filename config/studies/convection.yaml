@@ -34,7 +34,7 @@ experiments:
     method: pino
     model: {kind: pinn, width: 24, layers: 4}
     physics: {wall_weight: 30}
-    steps: 1300
+    steps: 2600
     seeds: [0, 1, 2]
   automatic_50: &automatic
     <<: *ours

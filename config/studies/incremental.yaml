@@ -17,7 +17,7 @@ experiments:
     steps: 1200
     batch: 4
     seeds: [0, 1, 2]
-  grown: {<<: *run, method: curriculum, sweep: {growth.energy: [0.99, 0.9]}}
+  grown: {<<: *run, method: curriculum, growth: {}}
 
 predictions:
   half_the_time:

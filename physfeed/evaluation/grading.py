@@ -1,7 +1,8 @@
-"""Scoring a model on one dataset's test split."""
+"""Scoring predictions against one dataset's labels, a block of samples at a time."""
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,10 @@ from physfeed.data.store import Store
 from physfeed.evaluation.baselines import correction_alone
 from physfeed.feedback.estimate import assess, distance
 from physfeed.feedback.residual import relative_residual
-from physfeed.models.network import Network
 from physfeed.numerics.batches import convert, relative_l2, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
-from physfeed.progress import Progress
-from physfeed.scoring import Scorer, shell_power
+from physfeed.scoring import Scorer, amplitudes
 
 BLOCK_POINTS = 2**17
 # The estimate is graded on this many samples. It is solver work, and the dearest part here.
@@ -29,25 +28,23 @@ def _frames(field: Tensor, store: Store, name: str) -> np.ndarray:
     return (scored if store.grid.transient else scored[:, None]).numpy()
 
 
-def _amplitudes(frames: np.ndarray) -> list[float]:
-    """The RMS that each shell of wavenumbers adds to the field."""
-    power = shell_power(frames.astype(np.float64)).mean(axis=0) / len(frames)
-    return (np.sqrt(power) / math.prod(frames.shape[2:])).tolist()
-
-
 class Grader:
-    def __init__(self, model: Network, store: Store, mean: Fields, effort: Effort) -> None:
-        self._model, self._store, self._mean, self._effort = model, store, mean, effort
+    def __init__(self, store: Store, mean: Fields, effort: Effort) -> None:
+        self._store, self._mean, self._effort = store, mean, effort
         lengths = [axis.length for axis in store.grid.space]
         self._scorers = {name: Scorer(lengths) for name in store.layout.outputs}
         self._samples: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         self._estimates: list[Tensor] = []
         self._spectra: dict[str, dict[str, list[float]]] = {}
 
-    def _add(self, fields: Fields) -> None:
+    def add(self, fields: Fields, prediction: Fields) -> None:
+        parts = (split(side, self._store.grid.size, BLOCK_POINTS) for side in (fields, prediction))
+        for pair in zip(*parts, strict=True):
+            self._add(*pair)
+
+    def _add(self, fields: Fields, prediction: Fields) -> None:
         store, layout, grid = self._store, self._store.layout, self._store.grid
         inputs = {name: fields[name] for name in layout.inputs}
-        prediction = self._model(inputs, grid)
         baselines = {"mean_baseline": self._mean} if self._mean else {}
         if store.spec.problem:
             problem, whole = store.spec.pde, convert(inputs | prediction, torch.float64)
@@ -64,21 +61,16 @@ class Grader:
             self._samples[name, "rel_l2"].append(scorer.add(found, truth))
             if name not in self._spectra:
                 parts = {"truth": truth, "prediction": found, "error": found - truth}
-                self._spectra[name] = {n: _amplitudes(part) for n, part in parts.items()}
+                self._spectra[name] = {n: amplitudes(part) for n, part in parts.items()}
             for column, guess in baselines.items():
                 pair = (layout.predicted(name, field[name]) for field in (guess, fields))
                 self._samples[name, column].append(relative_l2(*pair).numpy())
 
-    def grade(self, progress: Progress) -> list[dict[str, Any]]:
-        store, layout = self._store, self._store.layout
-        for block in store.blocks([*layout.inputs, *layout.outputs], store.samples.ranges["test"]):
-            for part in split(block, store.grid.size, BLOCK_POINTS):
-                self._add(part)
-            progress(f"scoring on {store.grid}")
+    def rows(self) -> list[dict[str, Any]]:
         ratios = torch.cat([torch.empty(0), *self._estimates])
         return [
             {
-                "grid": str(store.grid),
+                "grid": str(self._store.grid),
                 "field": name,
                 **scorer.result(),
                 **{
@@ -96,15 +88,12 @@ class Grader:
         """Of each field's truth, prediction and error, over the first block of samples."""
         return self._spectra
 
-    def pictures(self) -> dict[str, np.ndarray]:
-        """Truth and prediction of each field's median and worst test sample."""
-        store, pictures = self._store, {}
-        for name in store.layout.outputs:
+    def pictures(self, pair: Callable[[int], tuple[Fields, Fields]]) -> dict[str, np.ndarray]:
+        """Truth and prediction of each field's median and worst sample, fetched by its number."""
+        pictures = {}
+        for name in self._store.layout.outputs:
             errors = np.nan_to_num(np.concatenate(self._samples[name, "rel_l2"]), nan=math.inf)
             order = np.argsort(errors)
             for rank, index in (("median", order[len(order) // 2]), ("worst", order[-1])):
-                sample = store.samples.ranges["test"][index]
-                fields = store.read([*store.layout.inputs, name], range(sample, sample + 1))
-                prediction = self._model(fields, store.grid)[name]
-                pictures[f"{rank}:{name}"] = torch.cat([fields[name], prediction]).numpy()
+                pictures[f"{rank}:{name}"] = torch.cat([side[name] for side in pair(index)]).numpy()
         return pictures

@@ -13,7 +13,7 @@ from physfeed.models.tensor_files import read_tensors
 from physfeed.numerics.batches import convert
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.problems.running import stepping_grid
-from physfeed.training.job import SPECIMENS
+from physfeed.training.pseudo_labels import SPECIMENS
 
 
 def _true_error(spec: DatasetSpec, fields: Fields, grid: Grid) -> float:

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from physfeed.data.store import Store
+from physfeed.evaluation.rollouts import RolloutScorer
 from physfeed.evaluation.timing import seconds, timed_samples
 from physfeed.feedback.estimate import distance
 from physfeed.feedback.newton import solve
 from physfeed.files import write_json
 from physfeed.numerics.grid import Grid
+from physfeed.numerics.resampling import resampled
 from physfeed.problems.running import draw, stepping_grid
 from physfeed.progress import Progress
 from physfeed.settings import Settings
@@ -27,24 +29,30 @@ def _coarser(grid: Grid) -> Iterator[Grid]:
         shrink *= 2**0.5
 
 
-def solver_cost(store: Store) -> Iterator[dict[str, Any]]:
+def solver_cost(store: Store, rollouts: bool = False) -> Iterator[dict[str, Any]]:
     """The solver's error against the test labels, and its time for each sample, by grid."""
     spec, samples = store.spec, timed_samples(store)
-    labels = store.read(store.layout.outputs, samples)
+    labels = store.read([*store.layout.inputs, *store.layout.outputs], samples)
     for grid in _coarser(store.layout.grid(spec.solve_grid)):
         steps = stepping_grid(spec.pde, grid)
         inputs = draw(spec.pde, steps, list(map(spec.name_of, samples)))
         solving = partial(solve, spec.pde, inputs, steps)
-        found = {name: steps.interpolate(field, store.grid) for name, field in solving().items()}
-        yield {
+        found = {name: resampled(field, steps, store.grid) for name, field in solving().items()}
+        row = {
             "grid": str(grid),
             "rel_l2": float(distance(store.layout, found, labels).mean()),
             "seconds": seconds(solving) / len(samples),
         }
+        if rollouts:
+            scorer = RolloutScorer(store)
+            scorer.add(labels, found)
+            row["rollout"] = scorer.result()
+        yield row
 
 
 class Job(Settings):
     store: Path
+    rollouts: bool
 
     def run(self, output: Path, progress: Progress) -> None:
-        write_json(output, list(solver_cost(Store(self.store))))
+        write_json(output, list(solver_cost(Store(self.store), self.rollouts)))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from physfeed.errors import PhysfeedError
-from physfeed.numerics.batches import ratio
+from physfeed.numerics.batches import norm, ratio
 from physfeed.numerics.calculus import Calculus
 from physfeed.numerics.grid import Fields, Grid, on_side
 from physfeed.problems.base import Problem
@@ -89,6 +89,22 @@ def relative_residual(problem: Problem, fields: Fields, grid: Grid) -> Fields:
 
 def worst_relative_residual(problem: Problem, fields: Fields, grid: Grid) -> Tensor:
     return torch.stack(list(relative_residual(problem, fields, grid).values())).amax(dim=0)
+
+
+def source_relative_residual(problem: Problem, fields: Fields, grid: Grid) -> Tensor:
+    """Per sample, ‖r(u)‖ over the first guess's, which for a linear problem is ‖source‖.
+
+    It is the mean over the equations.
+    """
+    with torch.no_grad():
+        start = residual(problem, fields | problem.layout.first_guess(fields, grid), grid)
+    sizes = {name: norm(field) for name, field in start.items()}
+    overall = torch.stack(list(sizes.values())).amax(dim=0)  # for an equation with no source
+    now = residual(problem, fields, grid)
+    shares = [
+        ratio(norm(now[n]), torch.where(size > 0, size, overall)) for n, size in sizes.items()
+    ]
+    return torch.stack(shares).mean(dim=0)
 
 
 def condition_gaps(layout: Layout, fields: Fields, grid: Grid) -> Fields:

@@ -5,16 +5,18 @@ from pydantic import Field, model_validator
 
 from physfeed.errors import PhysfeedError
 from physfeed.numerics.grid import Grid
-from physfeed.settings import Count, Positive, Settings
+from physfeed.settings import Count, NonNegative, Positive, Settings
 
 ModeCount = Annotated[Count, Field(ge=2, le=1024)]
+# How a stochastic step chooses among its candidates.
+Pick = Literal["mean", "conservation", "learned", "estimate", "blend", "oracle"]
 
 
 class ModelSettings(Settings):
-    kind: Literal["fno", "tfno", "pinn", "deeponet"] = Field(
+    kind: Literal["fno", "tfno", "pinn", "deeponet", "diffusion"] = Field(
         "fno",
-        description="`tfno` has Tucker-factored weights. The last two are coordinate networks, and "
-        "a `pinn` learns a single instance.",
+        description="`tfno` has Tucker-factored weights. `pinn` and `deeponet` are coordinate "
+        "networks, and a `pinn` learns a single instance. `diffusion` draws inputs and outputs.",
     )
     modes: ModeCount | dict[str, ModeCount] = Field(
         16,
@@ -37,13 +39,29 @@ class ModelSettings(Settings):
         description="Give a coordinate network its coordinates unscaled, and periodic ones as they "
         "are, where by default it gets their sine and cosine.",
     )
+    one_step: bool = Field(
+        False, description="Predict one frame from the last, and roll out. Not all frames at once."
+    )
+    dropout: NonNegative = Field(
+        0.0, lt=1, description="For `one_step`: the share of channels that a random step drops."
+    )
+    dropout_kind: Literal["gaussian", "bernoulli"] = Field(
+        "gaussian",
+        description="`gaussian` shakes every channel a little, with the variance of dropping some.",
+    )
 
     @model_validator(mode="after")
     def _suits_kind(self) -> "ModelSettings":
-        spectral_only = ("modes", "rank", "channel_mlp", "gradient_head", "walls")
-        for name in ("raw_coordinates",) if self.spectral else spectral_only:
+        unused = ["modes", "rank", "channel_mlp", "gradient_head", "walls", "one_step"]
+        if self.kind == "diffusion":
+            unused += ["layers", "raw_coordinates"]
+        for name in ["raw_coordinates"] if self.spectral else unused:
             if getattr(self, name) != ModelSettings.model_fields[name].default:
                 raise ValueError(f"`{name}` has no effect on kind '{self.kind}'")
+        if self.dropout and not self.one_step:
+            raise ValueError("`dropout` needs `one_step: true`")
+        if self.one_step and self.walls == "soft":
+            raise ValueError("a one-step model has hard walls")
         return self
 
     @property
@@ -53,6 +71,10 @@ class ModelSettings(Settings):
     @property
     def hard_walls(self) -> bool:
         return self.spectral and self.walls == "hard"
+
+    def grid_seen(self, grid: Grid) -> Grid:
+        """The axes of a dataset that the network works on."""
+        return Grid(grid.space) if self.one_step else grid
 
 
 def mode_counts(modes: int | Mapping[str, int], grid: Grid) -> list[int]:

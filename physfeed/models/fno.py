@@ -68,16 +68,19 @@ class FastFNO(FNO):
         """Tensors only. The base class adds a function, which no safe format can hold."""
         return nn.Module.state_dict(self, *args, **kwargs)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, masks: Tensor | None = None) -> Tensor:
+        """`masks` is (sample, layer, channel), and multiplies each layer's output."""
         lifting, projection = (mlp_of(part, x.dtype) for part in (self.lifting, self.projection))
         layers = [layer_of(self.fno_blocks, index, x) for index in range(self.n_layers)]
         sample_bytes = math.prod(x.shape[2:]) * self.hidden_channels * x.element_size()
         groups = math.ceil(len(x) * sample_bytes / GROUP_BYTES) if x.is_cpu else 1
         outputs = []
-        for group in x.chunk(groups):
+        for number, group in enumerate(x.chunk(groups)):
             hidden = lifting(to_points_first(group))
-            for layer in layers:
+            for index, layer in enumerate(layers):
                 hidden = layer(hidden)
+                if masks is not None:
+                    hidden = hidden * masks.chunk(groups)[number][:, index]
             outputs.append(to_samples_first(projection(hidden)))
         return torch.cat(outputs)
 

@@ -99,8 +99,16 @@ class Operator(Network):
             for channel, name in enumerate(self.layout.outputs)
         }
 
-    def forward(self, inputs: Fields, grid: Grid, dtype: torch.dtype = torch.float32) -> Fields:
-        return self.decode(self.core(self.encode(inputs, grid).to(dtype)), inputs, grid)
+    def forward(
+        self,
+        inputs: Fields,
+        grid: Grid,
+        dtype: torch.dtype = torch.float32,
+        masks: Tensor | None = None,
+    ) -> Fields:
+        image = self.encode(inputs, grid).to(dtype)
+        raw = self.core(image) if masks is None else self.core(image, masks.to(image))
+        return self.decode(raw, inputs, grid)
 
     def channel_maps(self) -> dict[Tensor, tuple[int, int]]:
         return self.core.channel_maps()

@@ -8,13 +8,16 @@ import torch
 from physfeed.errors import PhysfeedError
 from physfeed.files import read_json, write_json
 from physfeed.models.config import ModelSettings
+from physfeed.models.critic import Critic
 from physfeed.models.kinds import build
 from physfeed.models.network import Network
+from physfeed.models.stepper import Stepper
 from physfeed.models.tensor_files import read_tensors, write_tensors
 from physfeed.problems.layout import Layout
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+CRITIC = "critic.safetensors"
 
 
 def save_model(folder: Path, model: Network, about: dict[str, Any]) -> None:
@@ -49,3 +52,12 @@ def load_model(folder: Path) -> tuple[Network, dict[str, Any]]:
         model.double()
     model.load_state_dict(weights)
     return model, description
+
+
+def load_critic(folder: Path, model: Network) -> Critic | None:
+    if not isinstance(model, Stepper) or not (folder / CRITIC).exists():
+        return None
+    with torch.random.fork_rng(devices=[]):
+        critic = Critic(model)
+    critic.load_state_dict(read_tensors(folder / CRITIC)[0])
+    return critic

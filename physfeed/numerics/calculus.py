@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from physfeed.errors import PhysfeedError
 from physfeed.numerics.grid import Axis, Grid, on_side
 from physfeed.numerics.products import along
 
@@ -41,6 +42,18 @@ def _difference(u: Tensor, dim: int, axis: Axis, order: int) -> Tensor:
     taps = zip(columns.T.to(u.device), weights.T.to(u), strict=True)
     terms = [lines[column] * weight.view(shape) for column, weight in taps]
     return sum(terms[1:], terms[0]).movedim(0, dim)
+
+
+def wavenumbers(grid: Grid) -> list[Tensor]:
+    """For each axis of a periodic box, those of a real FFT over space."""
+    if any(axis.kind != "periodic" for axis in grid.space):
+        raise PhysfeedError("inverse_laplacian needs every space axis to be periodic")
+    found = []
+    for axis in grid.space:
+        frequencies = torch.fft.rfftfreq if axis is grid.axes[-1] else torch.fft.fftfreq
+        cycles = frequencies(axis.points, axis.spacing, dtype=torch.float64)
+        found.append(grid.along(axis.name, 2 * math.pi * cycles))
+    return found
 
 
 class Diffusion:
@@ -119,6 +132,13 @@ class Calculus:
     def laplacian(self, u: Tensor) -> Tensor:
         first, *others = (self.derivative(u, axis.name, 2) for axis in self._grid.space)
         return sum(others, first)
+
+    def inverse_laplacian(self, u: Tensor) -> Tensor:
+        """In a periodic box, the field of zero mean whose Laplacian is u less its mean."""
+        squares = sum((k**2 for k in wavenumbers(self._grid)), torch.zeros(()))
+        dims = tuple(range(-len(self._grid.space), 0))
+        symbol = torch.where(squares > 0, -1 / squares, 0).to(u)
+        return torch.fft.irfftn(torch.fft.rfftn(u, dim=dims) * symbol, u.shape[dims[0] :], dims)
 
     def diffusion(self, coefficient: Tensor, u: Tensor) -> Tensor:
         """∇·(a∇u), for a positive field a."""

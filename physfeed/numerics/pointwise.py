@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from physfeed.errors import PhysfeedError
 from physfeed.numerics.calculus import Calculus
 from physfeed.numerics.grid import Fields, Grid
 
@@ -41,6 +42,9 @@ class PointCalculus(Calculus):
         for _ in range(order):
             u = self._slope(u, name)
         return u
+
+    def inverse_laplacian(self, u: Tensor) -> Tensor:
+        raise PhysfeedError("inverse_laplacian needs a grid, so the residual cannot be 'autodiff'")
 
     def diffusion(self, coefficient: Tensor, u: Tensor) -> Tensor:
         names = [axis.name for axis in self._grid.space]

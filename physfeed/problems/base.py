@@ -26,6 +26,8 @@ class Invariant:
 
     violation: Tensor
     limit: float
+    law: bool = True
+    """False for a check on the solver's grid, which says nothing of a prediction."""
 
 
 def maximum_principle(field: Tensor, applies: Tensor | float = 1.0) -> dict[str, Invariant]:

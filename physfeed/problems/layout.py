@@ -92,6 +92,13 @@ class Layout(Settings):
         names = sorted(self.domain, key=AXIS_ORDER.index)
         return [name + end for name in names for end in ends[self.domain[name].kind]]
 
+    def same_fields(self, other: "Layout") -> bool:
+        """Whether the two differ in nothing but the time of their last frame."""
+        first, second = (
+            each.model_dump(exclude={"domain": {"t": {"length"}}}) for each in (self, other)
+        )
+        return first == second
+
     def grid(self, points: Mapping[str, int]) -> Grid:
         return Grid.over(self.domain, points)
 

@@ -59,7 +59,8 @@ def about_winner(arms: Sequence[Arm]) -> str:
 
 def _budget(arm: Arm) -> tuple[Any, ...]:
     training = arm.training
-    return training.model, training.steps, training.batch, training.chosen_optimizer
+    size = training.steps, training.batch, training.unroll
+    return training.model, *size, training.chosen_optimizer, training.init_from, training.mix
 
 
 def _worth(ours: Arm, controls: Sequence[Arm]) -> str:
@@ -103,6 +104,8 @@ def about_speed(arms: Sequence[Arm], solver: Sequence[dict[str, Any]]) -> str:
     if not solver or not _finished(arms):
         return "This study cannot say: it has no timed solver, or no finished run."
     best = min(_finished(arms), key=Arm.validation)
+    if best.training.model.kind == "diffusion":
+        return "This study cannot say: a diffusion model answers no given input."
     accurate = [row for row in solver if row["rel_l2"] <= best.error] or solver[:1]
     rival = min(accurate, key=lambda row: row["seconds"])
     ours = min(run.results["predict_seconds"] for run in best.runs)

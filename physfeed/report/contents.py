@@ -41,6 +41,7 @@ class RunEntry(Settings):
     tests: list[str]
     """The run's own dataset, then those of its other test grids."""
     scores: Path
+    search: Path | None = None
 
     @cached_property
     def results(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from physfeed.data.spec import DatasetSpec
 from physfeed.evaluation.job import PICTURES
 from physfeed.numerics.grid import Axis
 from physfeed.report.contents import Arm, RunEntry
+from physfeed.report.sections import BASELINES, Rollout
 
 LINE_STYLES = ("-", "--", ":", "-.")
 MARKERS = "os^D"
@@ -63,6 +64,28 @@ def spectra(run: RunEntry) -> Any:
         axes.set(title=field, xlabel="wavenumber", ylabel="RMS")
         axes.grid(alpha=0.3)
     axes.legend(frameon=False)
+    return figure
+
+
+def rollouts(found: Sequence[Rollout]) -> Any:
+    """Means over seeds. The labels have a spectrum, but no error."""
+    by_title: dict[str, list[dict[str, Any]]] = {}
+    for named, result in found:
+        by_title.setdefault(named["experiment"], []).append(result)
+    figure, lines = _figure(10, 3.4 + 0.11 * len(by_title)), {}
+    errors, spectrum = figure.subplots(1, 2)
+    for index, (title, results) in enumerate(by_title.items()):
+        style = {"color": f"C{index % 10}", "linestyle": LINE_STYLES[index // 10 % 4]}
+        style |= {"color": "black", "linestyle": ":"} if title == BASELINES["labels"] else {}
+        error, sizes = (np.mean([r[key] for r in results], axis=0) for key in ("error", "spectrum"))
+        if error.any():
+            errors.semilogy(results[0]["times"][1:], np.minimum(error[1:], 10), **style)
+        (lines[title],) = spectrum.semilogy(range(1, len(sizes)), sizes[1:], **style)
+    errors.set(title="Error against time", xlabel="t", ylabel="relative L2")
+    spectrum.set(title="Spectrum over the last quarter", xlabel="wavenumber", ylabel="RMS")
+    for axes in (errors, spectrum):
+        axes.grid(alpha=0.3, which="both")
+    _legend(figure, lines)
     return figure
 
 

@@ -1,7 +1,7 @@
 """Writing a study's tables and its page."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from physfeed.files import read_json
 from physfeed.progress import Progress
-from physfeed.report import answers, figures, numbers, tables
+from physfeed.report import answers, figures, numbers, sections, tables
 from physfeed.report.contents import DatasetEntry, RunEntry, arms_of
 from physfeed.report.folder import replace_report
 from physfeed.report.predictions import Prediction
@@ -25,7 +25,12 @@ def _embedded(figure: Any) -> str:
     return "data:image/png;base64," + base64.b64encode(figures.rendered(figure, "png")).decode()
 
 
-def _section(entry: DatasetEntry, runs: Sequence[RunEntry], solver: Path | None) -> dict[str, Any]:
+def _section(
+    entry: DatasetEntry,
+    runs: Sequence[RunEntry],
+    solvers: sections.Solvers,
+    extras: Mapping[str, pd.DataFrame],
+) -> dict[str, Any]:
     arms, shown = arms_of(runs), min(runs, key=RunEntry.validation)
     drawn = {
         "trade-offs": figures.trade_offs(arms),
@@ -34,13 +39,20 @@ def _section(entry: DatasetEntry, runs: Sequence[RunEntry], solver: Path | None)
     }
     for field in entry.spec.layout.outputs:
         drawn[f"field-{field}"] = figures.comparison(shown, entry.spec, field)
+    if own := [r for r in sections.rollouts(runs, solvers) if r[0]["test_dataset"] == entry.name]:
+        drawn["rollouts"] = figures.rollouts(own)
     return {
+        "tables": {
+            name: sections.over_seeds(extras[name], entry.name)
+            for name in ("rollouts", "search", "samples")
+        },
+        "search": sections.about_search(extras["search"], entry.name),
         "dataset": entry,
         "shown": shown,
         "figures": drawn,
         "winner": answers.about_winner(arms),
         "physics": answers.about_physics(arms),
-        "speed": answers.about_speed(arms, read_json(solver) if solver else []),
+        "speed": answers.about_speed(arms, solvers.get(entry.name, [])),
     }
 
 
@@ -73,17 +85,21 @@ class Job(Settings):
         rows = tables.over_seeds(metrics)
         judged = {name: claim.judge(self.runs) for name, claim in self.predictions.items()}
         analyses = {name: read_json(path) for name, path in self.analyses.items()}
-        sections = [
-            _section(entry, runs, self.solvers.get(entry.name))
-            for entry in self.datasets
-            if (runs := [run for run in self.runs if run.tests[0] == entry.name])
-        ]
+        solvers = {name: read_json(path) for name, path in self.solvers.items()}
         extras = {
             "predictions": tables.predictions_table(judged),
             "rounds": tables.rounds_table(self.runs),
             "stages": tables.stages_table(self.runs),
+            "rollouts": sections.rollouts_table(list(sections.rollouts(self.runs, solvers))),
+            "search": sections.search_table(self.runs),
+            "samples": sections.samples_table(self.runs),
             **{f"analysis-{name}": pd.DataFrame(found) for name, found in analyses.items()},
         }
+        parts = [
+            _section(entry, runs, solvers, extras)
+            for entry in self.datasets
+            if (runs := [run for run in self.runs if run.tests[0] == entry.name])
+        ]
         extras = {name: table for name, table in extras.items() if len(table)}
         whole = {"metrics": metrics, "gates": tables.gates_table(self.datasets), **extras}
         texts = {f"{name}.csv": table.to_csv(index=False) for name, table in whole.items()}
@@ -94,10 +110,10 @@ class Job(Settings):
                 "summary.tex": tables.as_latex(summary),
             }
         texts["index.html"] = self._page(
-            rows=rows, sections=sections, judged=judged, analyses=analyses, extras=extras
+            rows=rows, sections=parts, judged=judged, analyses=analyses, extras=extras
         )
         contents = {name: text.encode() for name, text in texts.items()}
-        for section in sections:
+        for section in parts:
             for name, figure in section["figures"].items():
                 contents[f"{section['dataset'].name}-{name}.pdf"] = figures.rendered(figure, "pdf")
         for old in output.parent.glob(".key-*"):

@@ -59,10 +59,10 @@ class Finding:
 class Comparison(Settings):
     of: Choice = Field(description="Runs, by `experiment` and swept settings. A list allows any.")
     over: Choice = Field(description="The runs whose figure divides that of the first.")
-    figure: Literal["rel_l2", "train_seconds", "stable_lr"] = Field(
+    figure: Literal["rel_l2", "train_seconds", "sample_residual", "stable_lr"] = Field(
         "rel_l2",
-        description="The test error or the training time of the variant best on validation, or the "
-        "largest stable rate.",
+        description="The test error, training time or samples' residual of the variant best on "
+        "validation, or the largest stable rate.",
     )
     at_least: NonNegative = Field(0.0, description="The claim's lower limit on the ratio.")
     at_most: Positive | None = Field(None, description="The claim's upper limit on the ratio.")
@@ -92,6 +92,11 @@ class Comparison(Settings):
         if self.figure == "train_seconds":
             top, bottom = ([run.results["ledger"]["seconds"] for run in side] for side in sides)
             compared, drift = f"training time of {compared}", 1.0
+        if self.figure == "sample_residual":
+            top, bottom = (
+                [r.results.get("samples", {}).get("residual", 0) for r in s] for s in sides
+            )
+            compared = f"residual of the samples of {compared}"
         if not all(value > 0 for value in (*top, *bottom)):
             return Finding("inconclusive", compared, math.nan, math.nan, "the runs give no figure")
         low, high = min(top) / max(bottom), max(top) / min(bottom)

@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from physfeed.data.spec import Source, Splits
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.evaluation.analyses import Analysis
+from physfeed.evaluation.searching import SearchSettings
 from physfeed.gates.config import GateSettings
 from physfeed.report.predictions import Prediction
 from physfeed.settings import Count, Points, Settings, Whole
@@ -71,6 +72,9 @@ class Experiment(Training):
     dataset: Name = Field(description="One of the study's datasets.")
     test_on: list[Name] = Field(
         [], description="Other datasets of the same problem whose test split is scored too."
+    )
+    search: SearchSettings | None = Field(
+        None, description="With `model.dropout`: also score rollouts that pick among candidates."
     )
     seeds: list[Whole] = Field([0], min_length=1, description="One run for each.")
     sweep: dict[str, Any] = Field(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from physfeed.data.spec import CHUNK_POINTS, DatasetSpec
+from physfeed.evaluation.searching import SearchSettings
 from physfeed.models.config import mode_counts
 from physfeed.numerics.grid import Grid
 from physfeed.training.config import Training
@@ -44,11 +45,13 @@ def of_gating(spec: DatasetSpec) -> Demand:
 
 
 def _activations(training: Training, grid: Grid) -> int:
-    return grid.size * training.model.width * (training.model.layers + 2)
+    model = training.model
+    points = model.grid_seen(grid).size * (training.unroll if model.one_step else 1)
+    return points * model.width * (model.layers + 2)
 
 
 def _weights(training: Training, grid: Grid) -> int:
-    model = training.model
+    model, grid = training.model, training.model.grid_seen(grid)
     modes = math.prod(map(min, mode_counts(model.modes, grid), grid.shape)) if model.spectral else 1
     return model.layers * model.width**2 * modes
 
@@ -61,10 +64,12 @@ def of_training(training: Training, grid: Grid) -> Demand:
         if training.chosen_optimizer == "levenberg_marquardt":
             step += physics.points * weights
             work = 2e-10 * physics.points**2 * weights
-    elif not training.model.spectral:
+    elif training.model.kind == "deeponet":
         step = _activations(training, grid)  # the samples share one trunk
     seconds = 0.02 + 5e-8 * (step + weights) + work
     calls = 500 if training.optimizer == "lbfgs" else 1
+    calls *= 20 if training.method == "pirf" else 1  # it samples at every step
+    calls += 5 * training.critic_steps // training.steps
     on_gpu = training.device == "cuda" or (training.device == "auto" and torch.cuda.is_available())
     # At the least, activations are in bfloat16, and the loop holds six numbers for each weight.
     least = 0 if on_gpu else 8 * step + 24 * weights * (training.model.kind != "tfno")
@@ -78,4 +83,13 @@ def of_training(training: Training, grid: Grid) -> Demand:
 
 def of_scoring(training: Training, tests: list[DatasetSpec]) -> Demand:
     sizes = [(_activations(training, spec.stored_grid), spec.samples.test) for spec in tests]
-    return Demand(30 * max(sizes)[0], sum(5e-8 * size * samples for size, samples in sizes))
+    passes = 40 if training.model.kind == "diffusion" else 1
+    passes *= max(spec.grid.get("t", 1) for spec in tests) if training.model.one_step else 1
+    seconds = sum(5e-8 * passes * size * samples for size, samples in sizes)
+    return Demand(30 * max(sizes)[0], seconds)
+
+
+def of_searching(training: Training, search: SearchSettings, tests: list[DatasetSpec]) -> Demand:
+    size = max(_activations(training, spec.stored_grid) for spec in tests)
+    passes = len(tests) * len(search.picks) * sum(search.candidates) * search.samples * search.steps
+    return Demand(30 * size * max(search.candidates), 5e-8 * size * passes)

@@ -100,10 +100,10 @@ class DataPlan:
             return known
         return self.gated.setdefault(name, Gated(name, spec, stored, gate))
 
-    def named(self, name: str, like: Gated | None = None) -> Gated:
+    def named(self, name: str, like: Gated | None = None, any_duration: bool = False) -> Gated:
         if name not in self._settings:
             raise PhysfeedError(f"there is no dataset '{name}'. {nearest(name, self._settings)}")
-        _check_alike(name, self.gated[name].spec, like or self.gated[name])
+        _check_alike(name, self.gated[name].spec, like or self.gated[name], any_duration)
         return self.gated[name]
 
     def for_stage(self, stage: Stage, target: Gated, training: Training) -> Gated:
@@ -116,8 +116,9 @@ class DataPlan:
         return self._add(f"{source.name}@{changes}", spec, self._settings[source.name])
 
 
-def _check_alike(name: str, spec: DatasetSpec, target: Gated) -> None:
-    if spec.layout != target.spec.layout:
+def _check_alike(name: str, spec: DatasetSpec, target: Gated, any_duration: bool = False) -> None:
+    ours, theirs = spec.layout, target.spec.layout
+    if not (ours.same_fields(theirs) if any_duration else ours == theirs):
         raise PhysfeedError(
             f"'{name}' and '{target.name}' differ in domain, fields or conditions, "
             "so one model cannot serve both"

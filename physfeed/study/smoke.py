@@ -14,7 +14,7 @@ def small_dataset(dataset: Dataset) -> Dataset:
 
 
 def small_experiment(experiment: Experiment) -> Experiment:
-    pseudo, ramp = experiment.pseudo_labels, experiment.ramp
+    pseudo, ramp, search = experiment.pseudo_labels, experiment.ramp, experiment.search
     few = {"rounds": 1, "pool": 4, "solve": pseudo and min(pseudo.solve, 2)}
     stages = [
         s.model_copy(update={"labels": s.labels and min(s.labels, 8)}) for s in experiment.stages
@@ -29,5 +29,7 @@ def small_experiment(experiment: Experiment) -> Experiment:
             "pseudo_labels": pseudo and pseudo.model_copy(update=few),
             "ramp": ramp and ramp.model_copy(update={"stages": 1}),
             "stages": stages,
+            "critic_steps": min(experiment.critic_steps, 2),
+            "search": search and search.model_copy(update={"candidates": [2], "steps": 2}),
         }
     )

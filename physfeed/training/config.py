@@ -107,8 +107,28 @@ class PseudoLabels(Settings):
     )
 
 
+class Reward(Settings):
+    residual: Literal["plain", "preconditioned"] = Field(
+        "plain", description="The squared residual, as published, or the distance to u − δ."
+    )
+    through: Count = Field(2, le=20, description="Of 20 sampling steps, the last to differentiate.")
+    layers: Literal["top", "all"] = Field(
+        "all",
+        description="`top` trains only the decoder's layers at full resolution, as published.",
+    )
+    move_inputs: bool = Field(
+        False, description="Let the reward's gradient reach the drawn inputs too, as published."
+    )
+    data_weight: Positive = Field(
+        10.0, description="Of the denoising loss on labels. With `labels: 0`, samples can collapse."
+    )
+    penalty: NonNegative = Field(
+        0.0, description="Of the weights' squared distance from the start."
+    )
+
+
 class Training(Settings):
-    method: Literal["supervised", "pino", "curriculum", "pseudo_label"] = Field(
+    method: Literal["supervised", "pino", "curriculum", "pseudo_label", "pirf"] = Field(
         description="See docs/methods.md."
     )
     labels: Whole | None = Field(
@@ -146,6 +166,23 @@ class Training(Settings):
         None, description="For `curriculum`: modes grow as the weights need them, and the grid too."
     )
     pseudo_labels: PseudoLabels | None = Field(None, description="For `pseudo_label`.")
+    reward: Reward | None = Field(None, description="For `pirf`.")
+    unroll: Count = Field(
+        2, description="For `model.one_step`: steps that a gradient runs through."
+    )
+    critic_steps: Whole = Field(
+        0, description="With `model.dropout`: steps of training a reward model, after the rest."
+    )
+    init_from: str | dict[str, Any] | None = Field(
+        None,
+        description="Start from the weights of another experiment's run with the same seed: its "
+        "name, or `{experiment: NAME, SETTING: VALUE}` to pick from a sweep. It lends its `model`.",
+    )
+    mix: list[str] = Field(
+        [],
+        description="For `supervised`: datasets of other problems, whose labels train the same "
+        "Fourier layers. The batch is split evenly.",
+    )
 
     @model_validator(mode="after")
     def _suits_method(self) -> "Training":
@@ -192,6 +229,29 @@ class Training(Settings):
                 raise ValueError("physics.balance needs optimizer 'soap' or 'adam'")
         return self
 
+    @model_validator(mode="after")
+    def _suits_family(self) -> "Training":
+        model, physics = self.model, self.physics or Physics()
+        if model.one_step and self.method not in ("supervised", "pino"):
+            raise ValueError("a one-step model needs method 'supervised' or 'pino'")
+        if model.one_step and (physics.grid or physics.inputs == "labelled"):
+            raise ValueError("a one-step model takes no physics.grid, nor physics.inputs: labelled")
+        if not model.one_step and self.unroll != Training.model_fields["unroll"].default:
+            raise ValueError("'unroll' needs model.one_step")
+        if self.critic_steps and (not model.dropout or self.label_budget == 0):
+            raise ValueError("'critic_steps' needs model.dropout, and labels to rank candidates by")
+        if model.kind == "diffusion" and self.method not in ("supervised", "pirf"):
+            raise ValueError("a diffusion model needs method 'supervised' or 'pirf'")
+        if self.method == "pirf" and not (model.kind == "diffusion" and self.init_from):
+            raise ValueError("'pirf' needs init_from, naming an experiment with a diffusion model")
+        if self.method == "pirf" and self.physics:
+            raise ValueError("'pirf' takes 'reward' in place of 'physics'")
+        if self.reward and self.method != "pirf":
+            raise ValueError("'reward' needs method 'pirf'")
+        if self.mix and (self.method != "supervised" or not model.spectral or model.one_step):
+            raise ValueError("'mix' needs method 'supervised', and an FNO of whole fields")
+        return self
+
     @property
     def chosen_optimizer(self) -> str:
         if self.optimizer != "auto":
@@ -207,6 +267,8 @@ class Training(Settings):
     def active_physics(self) -> Physics | None:
         if self.model.kind == "pinn":
             return (self.physics or Physics()).model_copy(update={"residual": "autodiff"})
+        if self.method == "pirf":
+            return Physics(residual=(self.reward or Reward()).residual)
         if self.method in ("pino", "pseudo_label") or self.labels == 0:
             return self.physics or Physics()
         return self.physics

@@ -9,22 +9,24 @@ from physfeed.progress import Progress
 from physfeed.settings import Settings, Whole
 from physfeed.training.config import Training
 
-SPECIMENS = "pseudo_labels.safetensors"
-
 
 class Job(Settings):
     training: Training
     seed: Whole
     target: Path
     staged: list[Path]
+    start: Path | None = None
+    mixed: list[Path] = []
 
     def run(self, output: Path, progress: Progress) -> None:
         # Imported here, so that planning a study does not load neuraloperator.
         from physfeed.models.saved import save_model
-        from physfeed.training.run import Run
+        from physfeed.training.kinds import kind_of_run
 
         work = output.with_name(f"{output.name}.work")
-        run = Run(self.training, self.seed, self.target, self.staged, work)
+        run = kind_of_run(self.training)(
+            self.training, self.seed, self.target, self.staged, work, self.start, self.mixed
+        )
         run.train(progress)
         about = {
             "dataset": Store(self.target).spec.model_dump(mode="json"),
@@ -35,6 +37,6 @@ class Job(Settings):
         }
         with written_aside(output) as scratch:
             save_model(scratch, run.model, about)
-            if kept := run.labeller.specimens():
-                write_tensors(scratch / SPECIMENS, kept)
+            for name, tensors in run.attachments().items():
+                write_tensors(scratch / name, tensors)
         remove(work)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from physfeed.feedback.correction import corrected
 from physfeed.numerics.batches import sample_count
 from physfeed.numerics.grid import Fields, Grid
-from physfeed.numerics.krylov import Effort
+from physfeed.numerics.krylov import Effort, Solved
 from physfeed.problems.base import Problem
 
 
@@ -45,12 +45,17 @@ class Ledger(_Record):
     modes: int | dict[str, int] | None = None
     """Those in use, where a curriculum limits them."""
     rounds: list[Round] = []
+    critic_seconds: float = 0.0
+    critic_misordered: float | None = None
+    """The share of validation pairs that the reward model puts in the wrong order."""
     balance: dict[str, dict[str, float]] = {}
 
-    def corrected(self, problem: Problem, fields: Fields, grid: Grid, effort: Effort) -> Fields:
+    def corrected(
+        self, problem: Problem, fields: Fields, grid: Grid, effort: Effort
+    ) -> Solved[Fields]:
         """u − δ, with its work put on record."""
         started = time.perf_counter()
         target = corrected(problem, fields, grid, effort)
         self.correction_iterations += target.iterations * sample_count(fields)
         self.correction_seconds += time.perf_counter() - started
-        return target.value
+        return target

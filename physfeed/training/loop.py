@@ -3,8 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -58,15 +58,18 @@ class Loop:
     ledger: Ledger
     progress: Progress
     checkpoint: Path | None = None
+    carried: Mapping[str, Tensor] = field(default_factory=dict)
+    """What the batches keep from one step to the next."""
 
     def __post_init__(self) -> None:
         self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
 
     def _tensors(self) -> dict[str, Tensor]:
-        groups = {
+        groups: dict[str, Mapping[str, Tensor]] = {
             "model": self.model.state_dict(),
             "best": self._best,
             "optimizer": self.optimizer.state,
+            "carried": self.carried,
         }
         return {f"{group}.{k}": v for group, state in groups.items() for k, v in state.items()}
 

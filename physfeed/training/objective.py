@@ -1,14 +1,13 @@
 """An operator's loss: a data term, a residual term and a wall term, each a relative error."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from physfeed.data.spec import DatasetSpec
-from physfeed.feedback.residual import condition_gaps, residual
+from physfeed.feedback.residual import condition_gaps, source_relative_residual
 from physfeed.models.network import Network
 from physfeed.numerics.batches import convert, norm, ratio, relative_l2
 from physfeed.numerics.grid import Fields, Grid
@@ -16,7 +15,7 @@ from physfeed.problems.base import Problem
 from physfeed.training.balance import Weighting
 from physfeed.training.config import Physics
 from physfeed.training.ledger import Ledger
-from physfeed.training.sources import Source
+from physfeed.training.sources import INDEX, Source
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Part:
     """Where the labels are, if only on some of the points of `grid`."""
     outputs: Sequence[str] = ()
     """The fields whose labels count, if not all."""
+    reached: Callable[[Fields], None] = lambda outputs: None
+    """For a source that goes on from where a batch ended: u − δ if δ converged, or else u."""
 
 
 def _mean(errors: Sequence[Tensor]) -> Tensor:
@@ -57,7 +58,7 @@ def data_error(prediction: Fields, target: Fields, slope_weight: float = 0.0) ->
 
 @dataclass(frozen=True)
 class OperatorObjective:
-    dataset: DatasetSpec
+    problem: Problem | None
     parts: Sequence[Part]
     physics: Physics
     ledger: Ledger
@@ -72,7 +73,7 @@ class OperatorObjective:
         terms: dict[str, list[Tensor]] = {}
         for part, fields in zip(self.parts, batch, strict=True):
             fields = convert(fields, model.scaling.device)
-            inputs = {name: fields[name] for name in model.layout.inputs}
+            inputs = {n: f for n, f in fields.items() if n not in (*model.layout.outputs, INDEX)}
             prediction = model(inputs, part.grid, dtype)
             found = {}
             if part.data_term:
@@ -81,7 +82,7 @@ class OperatorObjective:
                 at_labels = {n: part.grid.restrict(prediction[n], coarse) for n in names}
                 found[part.data_term] = data_error(at_labels, fields, self.slope_weight)
             if part.physics and self.physics.weight:
-                found["residual"] = self._residual_term(inputs, prediction, part.grid)
+                found["residual"] = self._residual_term(inputs, prediction, part)
             # The target u − δ has the walls' values in it already.
             in_target = "residual" in found and self.physics.residual == "preconditioned"
             if part.physics and not model.settings.hard_walls and not in_target:
@@ -91,28 +92,17 @@ class OperatorObjective:
                 terms.setdefault(name, []).append(value)
         return self.weighting({name: _mean(values) for name, values in terms.items()})
 
-    def _residual_term(self, inputs: Fields, prediction: Fields, grid: Grid) -> Tensor:
+    def _residual_term(self, inputs: Fields, prediction: Fields, part: Part) -> Tensor:
+        assert self.problem is not None
+        grid = part.grid
         if self.physics.residual == "plain":
-            return _plain_residual(self.dataset.pde, inputs, prediction, grid)
+            part.reached(prediction)
+            return source_relative_residual(self.problem, inputs | prediction, grid).mean()
         detached = {name: field.detach() for name, field in prediction.items()}
-        target = self.ledger.corrected(
-            self.dataset.pde, inputs | detached, grid, self.physics.effort
-        )
-        return data_error(prediction, target, self.slope_weight)
-
-
-def _plain_residual(problem: Problem, inputs: Fields, prediction: Fields, grid: Grid) -> Tensor:
-    """‖r(u)‖ over the residual of the first guess, which for a linear problem is ‖source‖."""
-    start = residual(problem, inputs | problem.layout.first_guess(inputs, grid), grid)
-    now = residual(problem, inputs | prediction, grid)
-    sizes = {name: norm(field) for name, field in start.items()}
-    overall = torch.stack(list(sizes.values())).amax(dim=0)  # for an equation with no source
-    return _mean(
-        [
-            ratio(norm(now[name]), torch.where(size > 0, size, overall))
-            for name, size in sizes.items()
-        ]
-    )
+        target = self.ledger.corrected(self.problem, inputs | detached, grid, self.physics.effort)
+        sound = target.converged.view(-1, *[1] * len(grid.axes))
+        part.reached({n: torch.where(sound, target.value[n], f) for n, f in detached.items()})
+        return data_error(prediction, target.value, self.slope_weight)
 
 
 def _wall_term(model: Network, fields: Fields, size_of: Fields, grid: Grid) -> dict[str, Tensor]:

@@ -24,6 +24,7 @@ from physfeed.training.ledger import Ledger, Round
 
 # Evaluation solves this many of each round's pseudo-labels, to show their true error.
 SPECIMEN_SAMPLES = 16
+SPECIMENS = "pseudo_labels.safetensors"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Labeller:
     def _repaired(self, inputs: Fields) -> tuple[Fields, Tensor]:
         """u − δ, and ‖δ‖/‖u‖."""
         prediction, problem = self.model(inputs, self.grid), self.store.spec.pde
-        repaired = self.ledger.corrected(problem, inputs | prediction, self.grid, self.effort)
+        repaired = self.ledger.corrected(problem, inputs | prediction, self.grid, self.effort).value
         return repaired, distance(self.model.layout, prediction, repaired)
 
     def _own(self) -> Iterator[Fields]:

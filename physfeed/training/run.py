@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from physfeed.data.spec import DatasetSpec
 from physfeed.data.store import Store
 from physfeed.errors import PhysfeedError
 from physfeed.models.kinds import build
+from physfeed.models.network import Network
 from physfeed.models.operator import Operator
 from physfeed.numerics.batches import convert
 from physfeed.numerics.grid import Fields, Grid
+from physfeed.problems.base import Problem
 from physfeed.progress import Progress
 from physfeed.training.advancing import loss_is_below, needs_more_modes
 from physfeed.training.balance import Weighting
@@ -24,10 +27,11 @@ from physfeed.training.ledger import Ledger
 from physfeed.training.loop import Loop, Objective, Optimizer, Phase
 from physfeed.training.objective import OperatorObjective, Part
 from physfeed.training.optimizer import Soap
-from physfeed.training.pseudo_labels import Labeller
+from physfeed.training.pseudo_labels import SPECIMENS, Labeller
 from physfeed.training.schedule import physics_grid, plan_labels, stage_ends, stages_of
 from physfeed.training.second_order import Lbfgs, LevenbergMarquardt
 from physfeed.training.sources import Shuffled, Source, fresh, redrawn
+from physfeed.training.transfer import Mixture, Sibling, take_weights
 from physfeed.training.validation import EFFORT, Validation, starts_in_bfloat16
 
 CALIBRATION_SAMPLES = 32
@@ -40,10 +44,20 @@ def choose_device(name: str) -> torch.device:
 
 
 class Run:
-    """Trains for `target`, through one dataset a stage. `work` holds what a resume needs."""
+    """Trains for `target`, through one dataset a stage. `work` holds what a resume needs.
+
+    `start` is the run to take weights from, and `mixed` the datasets of `training.mix`.
+    """
 
     def __init__(
-        self, training: Training, seed: int, target: Path, staged: Sequence[Path], work: Path
+        self,
+        training: Training,
+        seed: int,
+        target: Path,
+        staged: Sequence[Path],
+        work: Path,
+        start: Path | None = None,
+        mixed: Sequence[Path] = (),
     ) -> None:
         self._training, self._seed, self._work = training, seed, work
         self._target = Store(target)
@@ -62,6 +76,8 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.model = build(self._target.layout, finest, training.model).to(device)
+            self._siblings = [Sibling(self.model, Store(path)) for path in mixed]
+        self._calibrated = start is not None and take_weights(self.model, start)
         self._single = training.model.kind == "pinn"
         if training.precision == "float64" or (self._single and training.precision == "auto"):
             self.model.double()
@@ -76,7 +92,16 @@ class Run:
 
     @property
     def labels_read(self) -> int:
-        return self.labels.total + self._pseudo.solve * len(self.ledger.rounds)
+        others = sum(sibling.store.samples.train for sibling in self._siblings)
+        return self.labels.total + self._pseudo.solve * len(self.ledger.rounds) + others
+
+    def attachments(self) -> dict[str, Fields]:
+        """Tensors to keep beside the model, by file name."""
+        kept = self.labeller.specimens()
+        return {SPECIMENS: kept} if kept else {}
+
+    def _calibration_frames(self, fields: Fields, grid: Grid) -> tuple[Fields, Grid]:
+        return fields, grid
 
     def _calibrate(self) -> None:
         """Scales come from labels that training reads anyway, or else from δ."""
@@ -84,12 +109,13 @@ class Run:
         layout, labelled = store.layout, self._labelled[store.path]
         count = min(CALIBRATION_SAMPLES, store.chunk, labelled or store.samples.train or 1)
         fields = store.read([*layout.inputs, *(layout.outputs if labelled else ())], range(count))
+        fields, grid = self._calibration_frames(fields, store.grid)
         if not labelled:
-            fields |= layout.first_guess(fields, store.grid)
+            fields |= layout.first_guess(fields, grid)
         # For a single instance δ could give the answer away, and a start has the scale anyway.
         if not labelled and not (self._single and store.grid.transient):
-            fields |= self.ledger.corrected(store.spec.pde, fields, store.grid, EFFORT)
-        self.model.calibrate(convert(fields, self.model.scaling.device), store.grid)
+            fields |= self.ledger.corrected(store.spec.pde, fields, grid, EFFORT).value
+        self.model.calibrate(convert(fields, self.model.scaling.device), grid)
 
     def _inputs(self, store: Store, spec: DatasetSpec, grid: Grid, batch: int) -> Source:
         if self._single:
@@ -144,6 +170,7 @@ class Run:
         apart = physics is not None and physics.inputs != "labelled"
         # Labelled and unlabelled samples share a step, so that methods cost the same.
         batch = max(1, training.batch // 2) if apart and labelled else training.batch
+        batch = max(1, batch // (1 + len(self._siblings)))
         parts, fine = [], physics_grid(training, grid)
         if labelled:
             names = [*store.layout.inputs, *store.layout.outputs]
@@ -160,8 +187,14 @@ class Run:
                 parts.append(Part(source, grid, "data", shared, outputs=stage.outputs))
         if apart:
             parts.append(self._unlabelled_part(index, spec, fine, batch))
+        objective = self._objective(spec.pde if physics else None, parts)
+        others = [self._objective(None, [s.part(batch, self._seed)]) for s in self._siblings]
+        return Mixture([objective, *others]) if others else objective
+
+    def _objective(self, problem: Problem | None, parts: Sequence[Part]) -> Objective:
+        slope_weight = self._training.slope_weight
         return OperatorObjective(
-            spec, parts, self._physics, self.ledger, self._weighting, training.slope_weight
+            problem, parts, self._physics, self.ledger, self._weighting, slope_weight
         )
 
     def _finished(self, index: int) -> bool:
@@ -174,11 +207,13 @@ class Run:
             return needs_more_modes(growth, self.model, self.ledger)
         return until is not None and index < last and loss_is_below(until, self.ledger)
 
-    def _optimizer(self) -> Optimizer:
+    def _optimizer(self, models: Sequence[Network]) -> Optimizer:
         name = self._training.chosen_optimizer
         if name in ("soap", "adam"):
-            matrices = self.model.channel_maps() if name == "soap" else {}
-            return Soap(list(self.model.parameters()), matrices)
+            matrices = {k: v for m in models for k, v in m.channel_maps().items() if name == "soap"}
+            return Soap(
+                [p for p in nn.ModuleList(models).parameters() if p.requires_grad], matrices
+            )
         return Lbfgs() if name == "lbfgs" else LevenbergMarquardt()
 
     def _validation(self) -> Callable[[], float]:
@@ -192,20 +227,25 @@ class Run:
         places = other.batch(0)
         return lambda: math.sqrt(sum(t.item() for t in other.terms(self.model, places).values()))
 
+    def _carried(self) -> Fields:
+        return {}
+
     def train(self, progress: Progress) -> None:
         started, training = time.perf_counter(), self._training
-        optimizer, checkpoint = self._optimizer(), self._work / "checkpoint.safetensors"
-        self._calibrate()
-        self.ledger.seconds = time.perf_counter() - started
+        if not self._calibrated:
+            self._calibrate()
+        models = [self.model, *(sibling.model for sibling in self._siblings)]
         loop = Loop(
-            self.model,
-            optimizer,
+            nn.ModuleList(models) if self._siblings else self.model,
+            self._optimizer(models),
             training.lr,
             self._validation(),
             self.ledger,
             progress,
-            checkpoint,
+            self._work / "checkpoint.safetensors",
+            self._carried(),
         )
+        self.ledger.seconds = time.perf_counter() - started
         loop.resume()
         loop.run(
             [

@@ -10,6 +10,7 @@ from physfeed.data.spec import MAX_POINTS, DatasetSpec
 from physfeed.errors import PhysfeedError, nearest
 from physfeed.models.config import mode_counts
 from physfeed.numerics.grid import Grid
+from physfeed.problems.windows import require_memoryless
 from physfeed.training.config import Growth, PseudoLabels, Ramp, Stage, Training
 
 VALIDATION_LIMIT = 128
@@ -155,12 +156,34 @@ def _check_instance(training: Training, spec: DatasetSpec) -> None:
             )
 
 
+def _check_family(training: Training, spec: DatasetSpec) -> None:
+    grid, layout = spec.stored_grid, spec.layout
+    if training.model.one_step:
+        if not grid.transient or any("t-" not in layout.held_sides(n) for n in layout.outputs):
+            raise PhysfeedError("a one-step model needs a time axis, and a start for each output")
+        if training.unroll > grid["t"].intervals:
+            raise PhysfeedError(f"unroll is {training.unroll}, but {grid} has fewer steps")
+        if spec.problem:
+            require_memoryless(spec.pde)
+    if training.model.kind == "diffusion":
+        images = all(layout.axes_of(name) == grid.names for name in layout.inputs)
+        if grid.transient or len(grid.axes) != 2 or not images or not spec.problem:
+            raise PhysfeedError(
+                "a diffusion model needs a steady problem on two axes, with inputs on both"
+            )
+        if not spec.samples.val or (
+            training.method == "supervised" and (training.labels or 10) < 10
+        ):
+            raise PhysfeedError("a diffusion model validates on labels, so it needs at least 10")
+
+
 def check_stages(training: Training, stages: Sequence[Stage], specs: Sequence[DatasetSpec]) -> None:
     """`specs` are those of each stage's dataset."""
     grids, physics = [spec.stored_grid for spec in specs], training.active_physics
     if physics and not all(spec.problem for spec in specs):
         raise PhysfeedError("this run needs an equation, and its dataset names no `problem`")
     _check_instance(training, specs[-1])
+    _check_family(training, specs[-1])
     if training.steps < (count := sum(stage.share > 0 for stage in stages)):
         raise PhysfeedError(f"steps is {training.steps}, too few for {count} stages")
     if (pseudo := training.pseudo_labels) and pseudo.solve:
@@ -168,7 +191,7 @@ def check_stages(training: Training, stages: Sequence[Stage], specs: Sequence[Da
             raise PhysfeedError("pseudo_labels.solve needs generated data, and no physics.grid")
         if pseudo.solve > (pool := pseudo.pool or specs[-1].samples.train):
             raise PhysfeedError(f"pseudo_labels.solve is {pseudo.solve}, but the pool has {pool}")
-    full = mode_counts(training.model.modes, grids[-1])
+    full = mode_counts(training.model.modes, training.model.grid_seen(grids[-1]))
     before = [0] * len(full)
     for number, (stage, stored) in enumerate(zip(stages, grids, strict=True), start=1):
         grid, outputs = stored.with_points(stage.grid), specs[0].layout.outputs
@@ -180,7 +203,7 @@ def check_stages(training: Training, stages: Sequence[Stage], specs: Sequence[Da
             raise PhysfeedError(f"stage {number}'s outputs needs labels")
         if not stored.contains(grid):
             raise PhysfeedError(f"stage {number}'s grid {grid} is not made of points of {stored}")
-        modes = mode_counts(stage.modes or training.model.modes, grid)
+        modes = mode_counts(stage.modes or training.model.modes, training.model.grid_seen(grid))
         if not all(old <= new <= most for old, new, most in zip(before, modes, full, strict=True)):
             raise PhysfeedError(f"stage {number}'s modes may only grow, up to model.modes")
         before, fine = modes, physics_grid(training, grid)

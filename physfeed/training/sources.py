@@ -18,6 +18,10 @@ WINDOW_BYTES = 2**26
 INDEX = "sample"  # no field can have this name
 
 
+def generator_for(*name: int) -> torch.Generator:
+    return torch.Generator().manual_seed(int(np.random.default_rng(name).integers(2**63)))
+
+
 class Shuffled:
     """The first `count` samples of a store, in epochs, with one window of chunks in memory."""
 

@@ -11,6 +11,7 @@ from physfeed.models.network import Network
 from physfeed.numerics.batches import convert, pieces, select, split
 from physfeed.numerics.grid import Fields, Grid
 from physfeed.numerics.krylov import Effort
+from physfeed.problems.windows import cut, window_grid
 from physfeed.training.config import Training
 from physfeed.training.ledger import Ledger
 from physfeed.training.sources import INDEX, redrawn
@@ -49,6 +50,12 @@ class Validation:
     """The store's, or a finer one that its inputs are drawn on again."""
     ledger: Ledger
     adapt_precision: bool
+    steps: int | None = None
+    """For a one-step model, the length of the rollouts that are judged."""
+
+    @property
+    def _judged(self) -> Grid:
+        return window_grid(self.grid, self.steps) if self.steps else self.grid
 
     def _blocks(self) -> Iterator[Fields]:
         store, layout = self.store, self.store.layout
@@ -59,14 +66,16 @@ class Validation:
             for fields in split(stored, self.grid.size, BLOCK_POINTS):
                 if self.grid != store.grid:
                     fields = redrawn(fields, store.spec, self.grid)
+                if self.steps:
+                    fields = cut(fields, 0, self.steps)
                 yield convert(fields, self.model.scaling.device)
 
     def _errors(self, fields: Fields, prediction: Fields) -> torch.Tensor:
-        layout, grid = self.store.layout, self.grid
+        layout, grid = self.store.layout, self._judged
         if self.labels:
-            at_labels = {n: grid.restrict(f, self.store.grid) for n, f in prediction.items()}
+            at_labels = {n: self.grid.restrict(f, self.store.grid) for n, f in prediction.items()}
             return distance(layout, at_labels, fields)
-        target = self.ledger.corrected(self.store.spec.pde, fields | prediction, grid, EFFORT)
+        target = self.ledger.corrected(self.store.spec.pde, fields | prediction, grid, EFFORT).value
         return distance(layout, prediction, target)
 
     @torch.no_grad()
@@ -74,9 +83,9 @@ class Validation:
         errors: list[torch.Tensor] = []
         rounding = 0.0
         for fields in self._blocks():
-            prediction = self.model(fields, self.grid)
+            prediction = self.model(fields, self._judged)
             if self.adapt_precision and self.ledger.bfloat16 and not errors:
-                rough = self.model(select(fields, slice(8)), self.grid, torch.bfloat16)
+                rough = self.model(select(fields, slice(8)), self._judged, torch.bfloat16)
                 rounding = float(
                     distance(self.store.layout, rough, select(prediction, slice(8))).mean()
                 )
