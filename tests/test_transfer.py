@@ -2,10 +2,11 @@ import pytest
 import torch
 from conftest import QUIET, make_store
 from test_config import plan
-from test_training import TINY
+from test_training import TINY, Killed, killed_at
 
 from physfeed import PhysfeedError
 from physfeed.models.saved import load_model
+from physfeed.training import loop
 from physfeed.training.config import Training
 from physfeed.training.job import Job
 from physfeed.training.run import Run
@@ -43,6 +44,19 @@ def test_a_mixed_problem_trains_the_shared_layers_and_counts_as_labels(
         run.model.core.fno_blocks.convs[0].weight
     )
     assert description["labels"] == 96 + 12 + 24
+
+
+def test_a_broken_mixed_run_resumes_to_the_same_weights(
+    stores, plate, pretrained, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    die, training = stores["thermal"].path, SUPERVISED | {"mix": ["plate"]}
+    job = Job(training=training, seed=0, target=die, staged=[die], mixed=[plate.path])
+    with pytest.raises(Killed):
+        job.run(tmp_path / "model", killed_at(7))
+    job.run(tmp_path / "model", QUIET)
+    whole, resumed = (load_model(path)[0] for path in (pretrained, tmp_path / "model"))
+    assert all(map(torch.equal, whole.parameters(), resumed.parameters()))
 
 
 def test_on_the_same_problem_a_run_starts_as_its_source_ended(stores, pretrained, tmp_path):

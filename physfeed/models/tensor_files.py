@@ -21,7 +21,10 @@ def _checksum(tensors: Mapping[str, Tensor], note: str) -> str:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> None:
-    plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    # Copies, since the format refuses two names for one tensor, as in models that share layers.
+    plain = {
+        name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()
+    }
     with written_aside(path) as scratch:
         # One entry, since several come out in random order, and equal weights as unequal files.
         scratch.write_bytes(save(plain, {"physfeed": f"{_checksum(plain, note)} {note}"}))
