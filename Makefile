@@ -26,7 +26,7 @@ smoke: .venv/.installed
 	done
 
 bench: .venv/.peers
-	for name in $(or $(ONLY),fno solvers flow pipeline memory feedback precision accuracy faults); do \
+	for name in $(or $(ONLY),fno solvers flow pipeline memory feedback precision accuracy commands faults); do \
 		$(BENCH) benchmarks.$$name || exit 1; \
 	done
 

@@ -25,12 +25,17 @@ experiments:
     steps: 500
     seeds: [0, 1]
   die_pino: {<<: *small, method: pino, labels: 0}
-  die_curriculum: {<<: *small, method: curriculum}
+  die_curriculum: &staged
+    <<: *small
+    method: curriculum
+    stages:
+      - {share: 1, grid: {x: 17, y: 17}, modes: 12}
+      - {share: 2}
   die_pseudo_label: {<<: *small, method: pseudo_label}
 
   rock_supervised: {<<: *small, dataset: rock}
   rock_pino: {<<: *small, dataset: rock, method: pino, labels: 0}
-  rock_curriculum: {<<: *small, dataset: rock, method: curriculum}
+  rock_curriculum: {<<: *staged, dataset: rock}
   rock_pseudo_label: {<<: *small, dataset: rock, method: pseudo_label}
 
   wave_supervised: {<<: *small, dataset: wave}

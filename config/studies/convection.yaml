@@ -19,7 +19,7 @@ experiments:
     dataset: beta_30
     method: pino
     model: {kind: pinn, width: 50, layers: 4, raw_coordinates: true}
-    physics: {points: 1000, resample: false}
+    physics: {points: 1000, resample: false, wall_weight: 1}
     optimizer: lbfgs
     precision: float32
     steps: 20

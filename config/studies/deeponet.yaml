@@ -13,7 +13,7 @@ experiments:
     method: pino
     labels: 0
     model: {kind: deeponet, width: 64, layers: 4}
-    physics: {residual: autodiff, points: 256}
+    physics: {residual: autodiff, points: 256, wall_weight: 1}
     lr: 5e-3
     steps: 1000
     batch: 64

@@ -17,7 +17,7 @@ experiments:
     steps: 1200
     batch: 4
     seeds: [0, 1, 2]
-  grown: {<<: *run, method: curriculum, growth: {}}
+  grown: {<<: *run, method: curriculum}
 
 predictions:
   half_the_time:

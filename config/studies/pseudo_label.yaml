@@ -8,7 +8,7 @@ description: >-
 datasets:
   rock: {problem: darcy, grid: &rock {x: 33, y: 33}, samples: &samples {train: 1000, val: 32}}
   wave: {problem: burgers, grid: &wave {t: 17, x: 64}, samples: *samples}
-  # As many labels as the solver makes in the time that `ours` spends on δ.
+  # The solver makes these labels in less time than `ours` spends on δ.
   rock_plenty: {problem: darcy, grid: *rock, samples: {train: 8000, val: 32}}
   wave_plenty: {problem: burgers, grid: *wave, samples: {train: 8000, val: 32}}
 

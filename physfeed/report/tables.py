@@ -100,7 +100,7 @@ def stages_table(runs: Sequence[RunEntry]) -> pd.DataFrame:
     rows = []
     for run in runs:
         training, ledger = run.training, run.results["ledger"]
-        if training.growth or any(s and s.until for s in (training.ramp, *training.stages)):
+        if training.active_growth or any(s and s.until for s in (training.ramp, *training.stages)):
             modes = ledger["modes"]
             rows.append(
                 _named(run)

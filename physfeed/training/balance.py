@@ -60,12 +60,10 @@ class Weighting:
     ledger: Ledger
     seed: int
 
-    @property
-    def weights(self) -> Terms:
-        return {"residual": self.physics.weight, "walls": self.physics.wall_weight}
-
     def __call__(self, terms: dict[str, Tensor]) -> Tensor:
-        weighted = {name: self.weights.get(name, 1.0) * term for name, term in terms.items()}
+        weighted = {
+            name: self.physics.weights.get(name, 1.0) * term for name, term in terms.items()
+        }
         if self.physics.balance != "fixed":
             now = {name: float(term.detach()) for name, term in weighted.items()}
             seed = [self.seed, self.ledger.step]

@@ -16,8 +16,10 @@ class Physics(Settings):
         "`autodiff` is a coordinate network's mean square at points, and a `pinn` always uses it.",
     )
     weight: NonNegative = Field(1.0, description="Of the residual term. The data term has 1.")
-    wall_weight: NonNegative = Field(
-        1.0, description="Of the term for walls and start, where they are learnt without δ."
+    wall_weight: NonNegative | None = Field(
+        None,
+        description="Of the term for walls and start, where they are learnt without δ. By default "
+        "10 for `autodiff`, and otherwise 1.",
     )
     balance: Literal["fixed", "softadapt", "relobralo"] = Field(
         "fixed", description="How the weights move during training."
@@ -41,6 +43,12 @@ class Physics(Settings):
 
     def stored_inputs(self, from_file: bool) -> bool:
         return self.inputs == "dataset" or (self.inputs == "auto" and from_file)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        usual = 10.0 if self.residual == "autodiff" else 1.0
+        walls = usual if self.wall_weight is None else self.wall_weight
+        return {"residual": self.weight, "walls": walls}
 
     @property
     def effort(self) -> Effort:
@@ -158,12 +166,11 @@ class Training(Settings):
     physics: Physics | None = Field(
         None, description="The residual term. On by default unless the run learns from labels."
     )
-    stages: list[Stage] = Field(
-        [], description="For `curriculum`. By default, a coarse stage and then a full one."
-    )
+    stages: list[Stage] = Field([], description="For `curriculum`: your own list.")
     ramp: Ramp | None = Field(None, description="For `curriculum`: stages over one parameter.")
     growth: Growth | None = Field(
-        None, description="For `curriculum`: modes grow as the weights need them, and the grid too."
+        None,
+        description="For `curriculum`, and its default: modes and grid grow as the weights ask.",
     )
     pseudo_labels: PseudoLabels | None = Field(None, description="For `pseudo_label`.")
     reward: Reward | None = Field(None, description="For `pirf`.")
@@ -210,9 +217,7 @@ class Training(Settings):
     def _suits_model(self) -> "Training":
         kind, spectral, physics = self.model.kind, self.model.spectral, self.active_physics
         pointwise = physics is not None and physics.residual == "autodiff"
-        by_modes = self.growth or any(stage.modes for stage in self.stages)
-        by_default = self.method == "curriculum" and not (self.stages or self.ramp)
-        if not spectral and (by_modes or by_default):
+        if not spectral and (self.active_growth or any(stage.modes for stage in self.stages)):
             raise ValueError(
                 f"a {kind} has no modes to grow; give 'ramp', or 'stages' without them"
             )
@@ -257,6 +262,11 @@ class Training(Settings):
         if self.optimizer != "auto":
             return self.optimizer
         return "levenberg_marquardt" if self.model.kind == "pinn" else "soap"
+
+    @property
+    def active_growth(self) -> Growth | None:
+        growing = self.method == "curriculum" and not (self.stages or self.ramp)
+        return (self.growth or Growth()) if growing else None
 
     @property
     def label_budget(self) -> int | None:

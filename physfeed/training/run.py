@@ -153,7 +153,7 @@ class Run:
     def _limit_modes(self, index: int) -> None:
         training, stage = self._training, self._stages[index]
         if training.method == "curriculum" and isinstance(self.model, Operator):
-            grown = training.growth and self.ledger.modes
+            grown = training.active_growth and self.ledger.modes
             self.ledger.modes = stage.modes or grown or training.model.modes
             self.model.limit_modes(self.ledger.modes)
 
@@ -199,7 +199,7 @@ class Run:
 
     def _finished(self, index: int) -> bool:
         growth, until, last = (
-            self._training.growth,
+            self._training.active_growth,
             self._stages[index].until,
             len(self._stages) - 1,
         )

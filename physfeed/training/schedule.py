@@ -58,22 +58,11 @@ def stages_of(training: Training, target: DatasetSpec) -> list[Stage]:
     grid = target.stored_grid
     if training.method == "pseudo_label":
         return [Stage()] * (1 + (training.pseudo_labels or PseudoLabels()).rounds)
-    if training.method != "curriculum":
-        return [Stage()]
-    if training.stages:
-        return training.stages
+    if growth := training.active_growth:
+        return _growth(growth, mode_counts(training.model.modes, grid), grid)
     if training.ramp:
         return _ramp(training.ramp, target)
-    counts = mode_counts(training.model.modes, grid)
-    if training.growth:
-        return _growth(training.growth, counts, grid)
-    halved = {
-        axis.name: axis.with_intervals(axis.intervals // 2).points
-        for axis in grid.axes
-        if axis.intervals % 2 == 0 and axis.intervals >= 32
-    }
-    fewer = {name: max(2, 2 * (3 * n // 8)) for name, n in zip(grid.names, counts, strict=True)}
-    return [Stage(share=1, grid=halved, modes=fewer), Stage(share=2)]
+    return training.stages or [Stage()]
 
 
 def stage_ends(stages: Sequence[Stage], steps: int) -> list[int]:

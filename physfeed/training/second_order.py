@@ -49,7 +49,7 @@ class Lbfgs:
 
 def _rows(objective: Collocation, model: Any, place: Place) -> Iterator[Tensor]:
     """Misfits whose squares sum to the loss."""
-    weight = objective.weighting.weights[objective.term_of(place)]
+    weight = objective.weighting.physics.weights[objective.term_of(place)]
     return (m[0] * math.sqrt(weight / len(place)) for m in objective.misfits(model, place))
 
 
