@@ -37,7 +37,7 @@ def _stable_rates(runs: Sequence[RunEntry]) -> list[float]:
     rates = []
     for seed in sorted({run.seed for run in runs}):
         probes = {
-            run.training.lr: not run.results["ledger"]["diverged"]
+            run.training.peak_rate: not run.results["ledger"]["diverged"]
             and run.validation() < STABLE_ERROR
             for run in runs
             if run.seed == seed

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from physfeed.files import read_json
-from physfeed.study.plan import Plan
 from physfeed.study.tasks import LOGS, STORE, USES, Task, is_running
+
+if TYPE_CHECKING:  # it imports torch, which cleaning has no use for
+    from physfeed.study.plan import Plan
 
 SHOWN = ("merge", "gate", "fit", "score", "analyse", "page")
 
@@ -22,7 +25,7 @@ def _why_stale(task: Task, earlier: dict[str, list[dict[str, str]]]) -> str:
     return "its code changed"
 
 
-def states(plan: Plan) -> Iterator[tuple[str, Task, str]]:
+def states(plan: "Plan") -> Iterator[tuple[str, Task, str]]:
     """Each task as fresh, running, failed or stale, with the reason."""
     earlier: dict[str, list[dict[str, str]]] = {}
     for old in map(read_json, LOGS.glob("*/*.json")):

@@ -147,7 +147,11 @@ class Training(Settings):
     model: ModelSettings = Field(ModelSettings(), description="The network.")
     steps: Count = Field(1000, le=10**9, description="Optimiser steps, over all stages.")
     batch: Count = Field(16, le=2**16, description="Samples in a step.")
-    lr: Positive = Field(1e-2, description="The peak rate. It warms up, then falls linearly to 0.")
+    lr: Positive | None = Field(
+        None,
+        description="The peak rate. It warms up, then falls linearly to 0. By default 0.01, but "
+        "for a diffusion model, which diverges at that, 0.05 / max(16, width).",
+    )
     slope_weight: NonNegative = Field(
         1.0, description="Of relative H¹ beside relative L2, against labels and against u − δ."
     )
@@ -262,6 +266,12 @@ class Training(Settings):
         if self.optimizer != "auto":
             return self.optimizer
         return "levenberg_marquardt" if self.model.kind == "pinn" else "soap"
+
+    @property
+    def peak_rate(self) -> float:
+        return self.lr or (
+            0.05 / max(16, self.model.width) if self.model.kind == "diffusion" else 0.01
+        )
 
     @property
     def active_growth(self) -> Growth | None:

@@ -238,7 +238,7 @@ class Run:
         loop = Loop(
             nn.ModuleList(models) if self._siblings else self.model,
             self._optimizer(models),
-            training.lr,
+            training.peak_rate,
             self._validation(),
             self.ledger,
             progress,
