@@ -1,7 +1,8 @@
 name: navier_stokes
 description: >-
   One-step models of Kolmogorov flow at Re 40, rolled out for 128 steps. Those with no labels learn
-  from the residual on their own rollouts, and get the time that the others' labels took to solve.
+  from the residual on their own rollouts, in about the time that the others take to solve their
+  labels and train.
 
 datasets:
   flow:

@@ -32,6 +32,10 @@ def _percent(arm: Arm) -> str:
     return number(arm.error, percent=True)
 
 
+def _labels(arm: Arm) -> str:
+    return f"{arm.labels:,} label{'s' * (arm.labels != 1)}"
+
+
 def _finished(arms: Sequence[Arm]) -> list[Arm]:
     return [arm for arm in arms if arm.error > 0]  # false for NaN too
 
@@ -93,8 +97,8 @@ def about_physics(arms: Sequence[Arm]) -> str:
     controls = [best[count] for count in sorted(best)]
     nearest = min(controls, key=lambda arm: abs(arm.labels - ours.labels))
     return (
-        f"With physics and {ours.labels:,} labels, {ours.title} has {_percent(ours)}. With "
-        f"{nearest.labels:,} labels alone, {nearest.title} has {_percent(nearest)}. "
+        f"With physics and {_labels(ours)}, {ours.title} has {_percent(ours)}. With "
+        f"{_labels(nearest)} alone, {nearest.title} has {_percent(nearest)}. "
         f"{_margin(ours, nearest)} {_worth(ours, controls)}"
     ).strip()
 

@@ -50,7 +50,7 @@ def rollouts_table(found: Sequence[Rollout]) -> pd.DataFrame:
     return pd.DataFrame(
         named
         | {"first_step_error": result["error"][1]}
-        | {"quarter_error": result["error"][-(-len(result["error"]) // 4) - 1 or 1]}
+        | {"quarter_error": result["error"][max(1, len(result["error"]) // 4)]}
         | {"last_error": result["error"][-1]}
         | {key: result[key] for key in ("correlated_for", "still_correlated", "spectrum_gap")}
         | {f"drift_{law}": value for law, value in result["drift"].items()}
@@ -95,7 +95,6 @@ HEADINGS = {
     "train_seconds": "training",
     "predict_seconds": "time a rollout",
     "first_step_error": "error after a step",
-    "quarter_error": "after a quarter",
     "last_error": "at the end",
 }
 
@@ -103,6 +102,8 @@ HEADINGS = {
 def _cell(column: str, values: pd.Series) -> str:
     if column.endswith("seconds"):
         return "–" if values.isna().all() else duration(values.mean())
+    if column.endswith("error") and values.isna().any():
+        return "blew up"
     percent = any(word in column for word in PERCENTAGES)
     return spread((values.mean(skipna=False), values.std(skipna=False)), percent)
 
@@ -111,6 +112,9 @@ def over_seeds(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     """One dataset's part of such a table, as text for the page."""
     if table.empty or not len(own := table[table["dataset"] == dataset].dropna(axis=1, how="all")):
         return pd.DataFrame()
+    if "test_dataset" in own and (own["test_dataset"] == dataset).all():
+        own = own.drop(columns="test_dataset")
+    own = own.drop(columns="quarter_error", errors="ignore")  # the figure shows it
     names = [name for name in NAMES if name in own]
     figures = [name for name in own if name not in (*names, "dataset", "seed")]
     rows = [
@@ -121,8 +125,9 @@ def over_seeds(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     if "test_dataset" in shown:
         order = {name: place for place, name in enumerate(shown["test_dataset"].unique())}
         shown = shown.sort_values("test_dataset", key=lambda c: c.map(order), kind="stable")
+    headings = {name: HEADINGS.get(name, name.replace("_", " ")) for name in map(str, shown)}
     return shown.rename(
-        columns=lambda name: HEADINGS.get(name, name.replace("_", " ")).capitalize()
+        columns={name: text[0].upper() + text[1:] for name, text in headings.items()}
     )
 
 
