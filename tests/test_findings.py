@@ -16,7 +16,7 @@ from physfeed.report.predictions import Comparison, Prediction
 from physfeed.report.tables import as_latex, as_markdown
 
 
-def run(folder, experiment, seed, test, curve=None, lr=0.01, labels=0, method="pino"):
+def run(folder, experiment, seed, test, curve=None, lr=0.01, labels=0, method="pino", **more):
     history = [
         {"step": s, "validation": v} for s, v in zip((75, 100), curve or (test, test), strict=True)
     ]
@@ -28,6 +28,7 @@ def run(folder, experiment, seed, test, curve=None, lr=0.01, labels=0, method="p
             "rows": [[{"rel_l2": test}]],
             "labels": labels,
             "predict_seconds": 0.001,
+            **more,
         },
     )
     training = {"method": method, "steps": 100, "lr": lr}
@@ -103,6 +104,12 @@ def test_physics_is_worth_the_labels_that_give_the_same_error(tmp_path, error, w
         runs.append(run(tmp_path, f"with_{labels}", 0, control, labels=labels, method="supervised"))
     assert worth in about_physics(arms_of(runs))
     assert "cannot say" in about_physics(arms_of(runs[1:]))
+
+
+def test_a_collapsed_diffusion_model_does_not_win(tmp_path):
+    found = {"hacked": (0.01, 0.1), "sound": (0.05, 0.95), "other": (0.09, 1.0)}
+    runs = [run(tmp_path, n, 0, e, samples={"diversity_a": d}) for n, (e, d) in found.items()]
+    assert re.fullmatch("sound.* has the lowest .* Left out.*hacked.*", about_winner(arms_of(runs)))
 
 
 def test_a_tie_is_worth_the_labels_of_its_control(tmp_path):

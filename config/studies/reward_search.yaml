@@ -38,3 +38,11 @@ experiments:
     model: {<<: *model, dropout: 0.0005}
     critic_steps: 300
     search: {picks: [mean, conservation, learned, estimate, blend, oracle]}
+  # Training with noise costs accuracy, so this takes the deterministic weights as they are.
+  noise_afterwards:
+    <<: *run
+    init_from: deterministic
+    model: {<<: *model, dropout: 0.0005}
+    steps: 1
+    lr: 1e-9
+    search: {picks: [blend], candidates: [64, 128]}

@@ -37,7 +37,7 @@ def _labels(arm: Arm) -> str:
 
 
 def _finished(arms: Sequence[Arm]) -> list[Arm]:
-    return [arm for arm in arms if arm.error > 0]  # false for NaN too
+    return [arm for arm in arms if arm.error > 0 and not arm.collapsed]  # NaN is not above 0
 
 
 def _margin(first: Arm, second: Arm) -> str:
@@ -52,12 +52,16 @@ def _margin(first: Arm, second: Arm) -> str:
 def about_winner(arms: Sequence[Arm]) -> str:
     """By the worst field on the dataset's own test split."""
     ranked = sorted(_finished(arms), key=lambda arm: arm.error)
+    collapsed = "; ".join(arm.title for arm in arms if arm.collapsed)
+    left_out = f" Left out, since their samples lack the data's variety: {collapsed}." * bool(
+        collapsed
+    )
     if len(ranked) < 2:
-        return "There is no second result to compare with."
+        return f"There is no second result to compare with.{left_out}"
     best, second = ranked[:2]
     return (
         f"{best.title} has the lowest error, {_percent(best)}, and then {second.title}, "
-        f"{_percent(second)}. {_margin(best, second)}"
+        f"{_percent(second)}. {_margin(best, second)}{left_out}"
     )
 
 

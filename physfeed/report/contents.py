@@ -15,6 +15,8 @@ from physfeed.files import read_json
 from physfeed.settings import Settings
 from physfeed.training.config import Training
 
+LEAST_DIVERSITY = 0.75
+
 
 class DatasetEntry(Settings):
     name: str
@@ -90,6 +92,12 @@ class Arm:
     def uses_physics(self) -> bool:
         physics = self.training.active_physics
         return physics is not None and physics.weight > 0
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether a diffusion model's samples have lost much of the data's variety."""
+        found = (run.results.get("samples", {}).items() for run in self.runs)
+        return any(v < LEAST_DIVERSITY for row in found for n, v in row if "diversity" in n)
 
     @property
     def error(self) -> float:

@@ -31,7 +31,9 @@ def _section(
     solvers: sections.Solvers,
     extras: Mapping[str, pd.DataFrame],
 ) -> dict[str, Any]:
-    arms, shown = arms_of(runs), min(runs, key=RunEntry.validation)
+    arms = arms_of(runs)
+    sound = [run for arm in arms if not arm.collapsed for run in arm.runs]
+    shown = min(sound or runs, key=RunEntry.validation)
     drawn = {
         "learning-curves": figures.learning_curves(runs),
         "spectra": figures.spectra(shown),
@@ -43,10 +45,7 @@ def _section(
     if own := [r for r in sections.rollouts(runs, solvers) if r[0]["test_dataset"] == entry.name]:
         drawn["rollouts"] = figures.rollouts(own)
     return {
-        "tables": {
-            name: sections.over_seeds(extras[name], entry.name)
-            for name in ("rollouts", "search", "samples")
-        },
+        "tables": sections.page_tables(extras, entry.name),
         "search": sections.about_search(extras["search"], entry.name),
         "dataset": entry,
         "shown": shown,

@@ -9,7 +9,7 @@ import pandas as pd
 from physfeed.evaluation.searching import NO_DRAWS
 from physfeed.files import read_json
 from physfeed.report.contents import RunEntry
-from physfeed.report.numbers import duration, number, spread
+from physfeed.report.numbers import duration, spread
 
 Solvers = Mapping[str, Sequence[dict[str, Any]]]
 Rollout = tuple[dict[str, Any], dict[str, Any]]
@@ -39,7 +39,8 @@ def rollouts(runs: Sequence[RunEntry], solvers: Solvers) -> Iterator[Rollout]:
             for kind, title in BASELINES.items():
                 baselines[own, test, title] = place | {"experiment": title}, found[kind]
             if solver and test == own:
-                rival = _equal_cost(solver, run.results["predict_seconds"])
+                seeds = (r for r in runs if (r.title, r.tests) == (run.title, run.tests))
+                rival = _equal_cost(solver, min(r.results["predict_seconds"] for r in seeds))
                 named = {"experiment": f"The solver on {rival['grid'].partition('x')[2]}"}
                 named["predict_seconds"] = rival["seconds"]
                 baselines[own, test, rival["grid"]] = place | named, rival["rollout"]
@@ -108,13 +109,12 @@ def _cell(column: str, values: pd.Series) -> str:
     return spread((values.mean(skipna=False), values.std(skipna=False)), percent)
 
 
-def over_seeds(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
+def _over_seeds(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     """One dataset's part of such a table, as text for the page."""
     if table.empty or not len(own := table[table["dataset"] == dataset].dropna(axis=1, how="all")):
         return pd.DataFrame()
     if "test_dataset" in own and (own["test_dataset"] == dataset).all():
         own = own.drop(columns="test_dataset")
-    own = own.drop(columns="quarter_error", errors="ignore")  # the figure shows it
     names = [name for name in NAMES if name in own]
     figures = [name for name in own if name not in (*names, "dataset", "seed")]
     rows = [
@@ -131,18 +131,34 @@ def over_seeds(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     )
 
 
+def page_tables(extras: Mapping[str, pd.DataFrame], dataset: str) -> dict[str, pd.DataFrame]:
+    """The rollouts' table is too wide for a page, so it comes in two. A figure has the quarter."""
+    whole = extras["rollouts"]
+    statistics = list(whole.filter(regex="^(spectrum|drift)"))
+    parts = {
+        "rollouts": whole.drop(columns=[*statistics, "quarter_error"], errors="ignore"),
+        "drift": whole.filter(["dataset", *NAMES, *statistics]),
+        "search": extras["search"],
+        "samples": extras["samples"],
+    }
+    return {name: _over_seeds(table, dataset) for name, table in parts.items()}
+
+
 def about_search(table: pd.DataFrame, dataset: str) -> str:
     if table.empty or not len(own := table[table["test_dataset"] == dataset]):
         return ""
-    means = own.groupby(["experiment", "pick", "candidates"])[["ratio", "seconds"]].mean()
-    usable = means.drop(["oracle", NO_DRAWS], level="pick", errors="ignore").dropna()
-    if usable.empty:
+    arms = own.groupby(["experiment", "pick", "candidates"], as_index=False).agg(
+        ratio=("ratio", "mean"), spread=("ratio", "std"), seconds=("seconds", "mean")
+    )
+    arms = arms.dropna(subset="ratio").sort_values("ratio")
+    plain, picked = arms[arms["pick"] == NO_DRAWS], arms[~arms["pick"].isin([NO_DRAWS, "oracle"])]
+    if plain.empty or picked.empty:
         return ""
-    title, pick, count = best = usable["ratio"].idxmin()
-    ratio, cost = usable.loc[best, "ratio"], usable.loc[best, "seconds"]
-    dearer = cost / means.loc[(title, NO_DRAWS, 1), "seconds"]
+    control, best = plain.iloc[0], picked.iloc[0]
+    clear = 1 - best["ratio"] > best["spread"] + control["spread"]
+    verdict = "No" if best["ratio"] >= 1 else "Yes" if clear else "Not beyond the seeds' spread"
     return (
-        f"{'Yes' if ratio < 0.95 else 'No'}. The best pick, '{pick}' among {count} from {title}, "
-        f"has {number(ratio)}× the error of the best model with no draws, "
-        f"in {dearer:,.0f}× the time."
+        f"{verdict}. The best pick, '{best['pick']}' among {best['candidates']} from "
+        f"{best['experiment']}, has {best['ratio']:.2f}× the error of {control['experiment']} with "
+        f"no draws, in {best['seconds'] / control['seconds']:,.0f}× the time."
     )
