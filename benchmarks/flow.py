@@ -34,6 +34,7 @@ def _peer(problem: NavierStokes, side: int, substeps: int, order: int, count: in
         side,
         grid["t"].spacing / substeps,
         diffusivity=1 / problem.reynolds,
+        convection_scale=-1.0,  # its stream function has the opposite sign
         drag=0.0,
         injection_mode=problem.wavenumber,
         order=order,
@@ -45,7 +46,7 @@ def _peer(problem: NavierStokes, side: int, substeps: int, order: int, count: in
 
 def row(reynolds: float, side: int, peer_sides: list[int]) -> dict[str, Any]:
     problem = NavierStokes(reynolds=reynolds, duration=2.0)
-    truth = torch.from_numpy(_peer(problem, 2 * side, side // 4, 4, CHECKED)())
+    truth = torch.tensor(_peer(problem, 2 * side, side // 4, 4, CHECKED)())
     fine = problem.layout.grid({"t": FRAMES + 1, "x": 2 * side, "y": 2 * side})
 
     def error(solver: Solver) -> float:
@@ -54,13 +55,16 @@ def row(reynolds: float, side: int, peer_sides: list[int]) -> dict[str, Any]:
         return float(relative_l2(resampled(found, grid, fine), truth).mean())
 
     ours = error(_ours(problem, side, CHECKED))
-    # The peer may be up to a fifth less accurate. On each grid it takes the fewest steps that do.
+    # The peer may be up to a fifth less accurate. On each grid it takes the fewest steps that do,
+    # and that blow up on none of the flows.
     peers, errors = {}, {}
     for points in peer_sides:
         for order in (4, 3):
             for substeps in range(side // 24, side // 6):
                 build = partial(_peer, problem, points, substeps, order)
                 if (found := error(build(CHECKED))) <= 1.2 * ours:
+                    if not np.abs(build(COUNT)()).max() < 1e3:
+                        continue
                     name = f"exponax, {points}², order {order}, {substeps} steps a frame"
                     peers[name], errors[name] = build(COUNT), found
                     break

@@ -32,7 +32,7 @@ from physfeed.settings import Count, NonNegative
 # makes a coarse solve blow up.
 REACH = 0.8
 STABILITY = 2.8  # of a fourth-order step, for waves that only turn
-BLOCK_POINTS = 2**15
+BLOCK_POINTS = 2**16
 
 
 class NavierStokes(Problem):
@@ -89,7 +89,7 @@ class NavierStokes(Problem):
         """Fourier collocation and ETDRK4, with as many steps to a frame as stability needs."""
         kx, ky = (k.to(inputs["start"].device) for k in wavenumbers(grid))
         squares, size = kx**2 + ky**2, grid.shape[1:]
-        inverse = torch.where(squares > 0, 1 / squares, 0)
+        inverse = torch.where(squares > 0, 1 / squares, 0) / math.prod(size)  # saves scaling later
         to_u, to_v = 1j * ky * inverse, -1j * kx * inverse
         kept = (2 * kx / size[0]) ** 2 + (2 * ky / size[1]) ** 2 <= REACH**2
         # Basdevant's form of u·∇ω takes four transforms, where the plain one takes five.
@@ -101,8 +101,11 @@ class NavierStokes(Problem):
             driven = torch.fft.rfft2(given["forcing"].expand_as(start))
 
             def advection(spectrum: Tensor) -> Tensor:
-                u, v = (torch.fft.irfft2(spectrum * to, s=size) for to in (to_u, to_v))
-                rate = torch.addcmul(driven, of_product, torch.fft.rfft2(u * v))
+                u, v = (
+                    torch.fft.irfft2(spectrum * to, s=size, norm="forward") for to in (to_u, to_v)
+                )
+                rate = torch.fft.rfft2(u * v)
+                torch.addcmul(driven, of_product, rate, out=rate)
                 difference = v.square_().addcmul_(u, u, value=-1)
                 return rate.addcmul_(of_squares, torch.fft.rfft2(difference))
 
