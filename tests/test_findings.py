@@ -106,6 +106,12 @@ def test_physics_is_worth_the_labels_that_give_the_same_error(tmp_path, error, w
     assert "cannot say" in about_physics(arms_of(runs[1:]))
 
 
+def test_one_failed_seed_does_not_make_a_tie(tmp_path):
+    found = {"sharp": (1e-4, 1e-4, 2e-4), "erratic": (0.03, 0.04, 0.7)}
+    runs = [run(tmp_path, n, s, e) for n, errors in found.items() for s, e in enumerate(errors)]
+    assert about_winner(arms_of(runs)).endswith("more than the seeds' spread.")
+
+
 def test_a_collapsed_diffusion_model_does_not_win(tmp_path):
     found = {"hacked": (0.01, 0.1), "sound": (0.05, 0.95), "other": (0.09, 1.0)}
     runs = [run(tmp_path, n, 0, e, samples={"diversity_a": d}) for n, (e, d) in found.items()]

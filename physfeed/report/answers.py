@@ -41,10 +41,11 @@ def _finished(arms: Sequence[Arm]) -> list[Arm]:
 
 
 def _margin(first: Arm, second: Arm) -> str:
-    noise = first.spread + second.spread
-    if math.isnan(noise):
+    """In logarithms, or one failed seed would make a tie of errors that differ a thousandfold."""
+    logs = [np.log([run.test_error for run in arm.runs]) for arm in (first, second)]
+    if min(map(len, logs)) < 2:
         return "One seed cannot say whether that gap is real."
-    if abs(first.error - second.error) > noise:
+    if abs(logs[0].mean() - logs[1].mean()) > sum(each.std(ddof=1) for each in logs):
         return "The gap is more than the seeds' spread."
     return "The gap is within the seeds' spread, so it is a tie."
 
@@ -68,7 +69,9 @@ def about_winner(arms: Sequence[Arm]) -> str:
 def _budget(arm: Arm) -> tuple[Any, ...]:
     training = arm.training
     size = training.steps, training.batch, training.unroll
-    return training.model, *size, training.chosen_optimizer, training.init_from, training.mix
+    # Labels of another dataset are no measure of what physics saved on this one.
+    others = training.init_from, training.mix, {s.dataset for s in training.stages if s.dataset}
+    return training.model, *size, training.chosen_optimizer, *others
 
 
 def _worth(ours: Arm, controls: Sequence[Arm]) -> str:
