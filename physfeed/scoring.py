@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.fft
 import xarray as xr
 
 from physfeed.errors import PhysfeedError
+from physfeed.numerics.spectra import shell_power
 
 BANDS = {"frmse_low": slice(0, 4), "frmse_mid": slice(4, 12), "frmse_high": slice(12, None)}
 BLOCK_VALUES = 2**21
@@ -23,33 +23,6 @@ def _edge_rms(error: np.ndarray) -> np.ndarray:
         for axis in range(2, error.ndim)
     ]
     return np.sqrt(np.mean(np.concatenate(sides, axis=2) ** 2, axis=2))
-
-
-def shell_power(error: np.ndarray) -> np.ndarray:
-    """|FFT|² by frame, summed over samples and over shells ⌊|k|⌋ below half the shortest side."""
-    shape = error.shape[2:]
-    spectrum = scipy.fft.rfftn(error, axes=range(2, error.ndim))
-    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
-    if len(shape) > 1:
-        power[..., 1:] *= 2  # the half that a real FFT leaves out: every quadrant counts
-    waves = [np.minimum(np.arange(n), n - np.arange(n)) for n in shape[:-1]]
-    squares = sum(k**2 for k in np.ix_(*waves, np.arange(shape[-1] // 2 + 1)))
-    shells = np.sqrt(squares).astype(int).ravel()
-    count = min(shape) // 2 + (len(shape) == 1)  # as PDEBench, which in 1-D keeps every bin
-    return np.stack([np.bincount(shells, frame.ravel())[:count] for frame in power])
-
-
-def amplitudes(frames: np.ndarray) -> list[float]:
-    """The RMS that each shell of wavenumbers adds to a field shaped (sample, t, *space)."""
-    power = shell_power(frames.astype(np.float64)).mean(axis=0) / len(frames)
-    return (np.sqrt(power) / math.prod(frames.shape[2:])).tolist()
-
-
-def spectrum_gap(found: np.ndarray, truth: np.ndarray) -> float:
-    """The typical factor between two sets of amplitudes, less one, over the shells that matter."""
-    matter = truth > 1e-4 * truth.max()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.expm1(np.abs(np.log(found[matter] / truth[matter])).sum() / matter.sum()))
 
 
 def _relative(error: np.ndarray, size: np.ndarray) -> np.ndarray:

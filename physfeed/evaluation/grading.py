@@ -16,7 +16,8 @@ from physfeed.feedback.residual import relative_residual
 from physfeed.numerics.batches import convert, relative_l2, split
 from physfeed.numerics.grid import Fields
 from physfeed.numerics.krylov import Effort
-from physfeed.scoring import Scorer, amplitudes
+from physfeed.numerics.spectra import amplitudes
+from physfeed.scoring import Scorer
 
 BLOCK_POINTS = 2**17
 # The estimate is graded on this many samples. It is solver work, and the dearest part here.

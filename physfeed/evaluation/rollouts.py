@@ -10,7 +10,7 @@ from torch import Tensor
 from physfeed.data.store import Store
 from physfeed.numerics.batches import convert, ratio
 from physfeed.numerics.grid import Fields
-from physfeed.scoring import amplitudes, spectrum_gap
+from physfeed.numerics.spectra import amplitudes, spectrum_gap
 
 CORRELATED = 0.8
 

@@ -11,7 +11,7 @@ from physfeed.feedback.newton import solve
 from physfeed.feedback.residual import source_relative_residual
 from physfeed.numerics.batches import convert, sample_count
 from physfeed.numerics.grid import Fields
-from physfeed.scoring import amplitudes, spectrum_gap
+from physfeed.numerics.spectra import amplitudes, spectrum_gap
 
 MOST_SAMPLES = 256
 

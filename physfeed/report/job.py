@@ -35,11 +35,10 @@ def _section(
     sound = [run for arm in arms if not arm.collapsed for run in arm.runs]
     shown = min(sound or runs, key=RunEntry.validation)
     drawn = {
+        "trade-offs": figures.trade_offs(arms),
         "learning-curves": figures.learning_curves(runs),
         "spectra": figures.spectra(shown),
     }
-    if len(arms) > 1:
-        drawn["trade-offs"] = figures.trade_offs(arms)
     for field in entry.spec.layout.outputs:
         drawn[f"field-{field}"] = figures.comparison(shown, entry.spec, field)
     if own := [r for r in sections.rollouts(runs, solvers) if r[0]["test_dataset"] == entry.name]:

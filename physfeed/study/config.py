@@ -91,7 +91,9 @@ class Experiment(Training):
 
     @property
     def training(self) -> Training:
-        return Training(**{name: getattr(self, name) for name in Training.model_fields})
+        """With the rate spelt out, so that writing down its default changes no key."""
+        given = {name: getattr(self, name) for name in Training.model_fields}
+        return Training(**given | {"lr": self.peak_rate})
 
 
 class Study(Settings):
