@@ -47,7 +47,7 @@ class Ledger(_Record):
     rounds: list[Round] = []
     critic_seconds: float = 0.0
     critic_misordered: float | None = None
-    """The share of validation pairs that the reward model puts in the wrong order."""
+    """The share of new candidates' pairs, on training data, that the reward model misorders."""
     balance: dict[str, dict[str, float]] = {}
 
     def corrected(
